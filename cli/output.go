@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/rivo/uniseg"
+	"github.com/spf13/cobra"
+)
+
+// reports gives cmd the flag --json, and returns the function that prints its result in the form asked for.
+func reports[T any](cmd *cobra.Command, plain func(result T) string) (report func(result T) error) {
+	asJSON := cmd.Flags().Bool("json", false, "print the result as JSON")
+	return func(result T) error {
+		if *asJSON {
+			return json.NewEncoder(cmd.OutOrStdout()).Encode(result)
+		}
+		_, err := io.WriteString(cmd.OutOrStdout(), plain(result))
+		return err
+	}
+}
+
+// printable spells out whatever could move a terminal's cursor or reorder its text.
+func printable(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+func oneLine(text string) string {
+	return printable(strings.NewReplacer("\n\n", " ", "\n\t", " ", "\n", "; ").Replace(strings.TrimSpace(text)))
+}
+
+// table lines up cells by the width that they take in a terminal.
+type table struct {
+	rows   [][]string
+	widths []int
+	right  []bool // the column holds numbers
+}
+
+func newTable(headings ...any) *table {
+	t := &table{widths: make([]int, len(headings)), right: make([]bool, len(headings))}
+	t.add(headings...)
+	return t
+}
+
+func (t *table) add(cells ...any) {
+	row := make([]string, len(cells))
+	for i, cell := range cells {
+		row[i] = printable(fmt.Sprint(cell))
+		t.widths[i] = max(t.widths[i], uniseg.StringWidth(row[i]))
+		if _, isNumber := cell.(int64); isNumber {
+			t.right[i] = true
+		}
+	}
+	t.rows = append(t.rows, row)
+}
+
+func (t *table) String() string {
+	var out strings.Builder
+	for _, row := range t.rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			padding := strings.Repeat(" ", t.widths[i]-uniseg.StringWidth(cell))
+			if cells[i] = cell + padding; t.right[i] {
+				cells[i] = padding + cell
+			}
+		}
+		out.WriteString(strings.TrimRight(strings.Join(cells, "  "), " ") + "\n")
+	}
+	return out.String()
+}
+
+func yesNo(b bool) string {
+	if b {
+		return "yes"
+	}
+	return "no"
+}

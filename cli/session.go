@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"cmp"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+
+	"github.com/go-sql-driver/mysql"
+	"github.com/spf13/cobra"
+
+	"github.com/quern-queue/quern/internal/config"
+	"github.com/quern-queue/quern/internal/dsn"
+	"github.com/quern-queue/quern/worker"
+)
+
+// session is one run of the program: its global flags, and what they lead to, loaded when a command first needs it.
+type session struct {
+	app    App
+	parsed bool // the command line was accepted
+
+	dsnFlag      string
+	dsnFlagGiven bool
+	configPath   string
+	logLevel     slog.Level
+	logJSON      bool
+
+	file *config.File
+	pool *sql.DB
+}
+
+type sessionKey struct{}
+
+// DB returns a pool on the database that the flags, the variables or the config file name.
+// It is for [App.Commands], and is closed when the command ends.
+func DB(cmd *cobra.Command) (*sql.DB, error) {
+	s, ok := cmd.Context().Value(sessionKey{}).(*session)
+	if !ok {
+		return nil, errors.New("cli.DB works only in a command that cli.Main runs")
+	}
+	return s.db()
+}
+
+func (s *session) close() {
+	if s.pool != nil {
+		_ = s.pool.Close() // everything is committed by now
+	}
+}
+
+func (s *session) logger() *slog.Logger {
+	options := &slog.HandlerOptions{Level: s.logLevel}
+	if s.logJSON {
+		return slog.New(slog.NewJSONHandler(os.Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, options))
+}
+
+func (s *session) config() (*config.File, error) {
+	if s.file != nil {
+		return s.file, nil
+	}
+	file, err := config.Load(cmp.Or(s.configPath, "config.yaml"))
+	if s.configPath == "" && errors.Is(err, fs.ErrNotExist) {
+		file, err = config.Empty(), nil
+	}
+	s.file = file
+	return file, err
+}
+
+// database settles which database is meant.
+func (s *session) database() (*mysql.Config, error) {
+	file, err := s.config()
+	if err != nil {
+		return nil, err
+	}
+	if s.dsnFlagGiven {
+		return parseDSN("--dsn", s.dsnFlag)
+	}
+	inVariable := os.Getenv("QUERN_DSN")
+	inFile, err := file.DSN()
+	switch {
+	case err != nil:
+		return nil, err
+	case inVariable == "" && inFile == "":
+		return nil, misusef("no database is named: pass --dsn, set QUERN_DSN, or set database.dsn in config.yaml")
+	case inVariable == "":
+		return parseDSN(file.Path, inFile)
+	}
+	chosen, err := parseDSN("QUERN_DSN", inVariable)
+	if err != nil || inFile == "" {
+		return chosen, err
+	}
+	// A variable left over in a shell must not send a command meant for one database to another.
+	other, err := parseDSN(file.Path, inFile)
+	if err == nil && dsn.Describe(other) != dsn.Describe(chosen) {
+		err = fmt.Errorf("QUERN_DSN names %s but %s names %s: unset one, or pass --dsn", dsn.Describe(chosen), file.Path, dsn.Describe(other))
+	}
+	return chosen, err
+}
+
+func parseDSN(source, text string) (*mysql.Config, error) {
+	parsed, err := dsn.Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", source, err)
+	}
+	return parsed, nil
+}
+
+func (s *session) db() (*sql.DB, error) {
+	if s.pool != nil {
+		return s.pool, nil
+	}
+	database, err := s.database()
+	if err != nil {
+		return nil, err
+	}
+	s.pool, err = dsn.Open(database, s.logger())
+	return s.pool, err
+}
+
+// worker returns a worker that has every handler.
+func (s *session) worker(settings worker.Config) (*worker.Worker, error) {
+	var err error
+	if settings.MySQL, err = s.database(); err != nil {
+		return nil, err
+	}
+	settings.Logger, settings.Middleware = s.logger(), s.app.WorkerMiddleware
+	w, err := worker.New(settings)
+	if err != nil {
+		return nil, err
+	}
+	if s.app.Handlers != nil {
+		s.app.Handlers(w)
+	}
+	return w, nil
+}

@@ -1,0 +1,81 @@
+// Package config reads config.yaml, and the durations and times that it shares with the command line.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const maxFileBytes = 4 << 20
+
+// File is a config.yaml. What it leaves out is zero.
+type File struct {
+	Path string
+	// DSN returns database.dsn. Its variables are needed only if nothing overrides it, so their errors wait until then.
+	DSN    func() (string, error)
+	Worker Worker
+}
+
+// Worker is the section worker.
+type Worker struct {
+	Concurrency     int
+	Queues          []string
+	Lease           time.Duration
+	ShutdownTimeout time.Duration
+}
+
+// Empty is the config of a program that has no file.
+func Empty() *File { return &File{DSN: func() (string, error) { return "", nil }} }
+
+// Load reads a file. An error names the line at fault.
+func Load(path string) (*File, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err == nil && info.Size() > maxFileBytes {
+		return nil, fmt.Errorf("%s is over the limit of 4 MiB", path)
+	}
+
+	file := Empty()
+	file.Path = path
+	var document, second yaml.Node
+	decoder := yaml.NewDecoder(io.LimitReader(f, maxFileBytes))
+	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		return file, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].Tag != nullTag) {
+		return nil, fmt.Errorf("%s holds more than one YAML document: remove the --- between them", path)
+	}
+	if err := file.read(value{file: path, node: document.Content[0]}); err != nil {
+		return nil, err
+	}
+	return file, nil
+}
+
+func (f *File) read(root value) error {
+	return root.fields(fields{
+		"database": func(v value) error {
+			return v.fields(fields{"dsn": func(v value) error {
+				f.DSN = v.text
+				return nil
+			}})
+		},
+		"worker": func(v value) error {
+			return v.fields(fields{
+				"concurrency":      into(&f.Worker.Concurrency, value.count),
+				"queues":           into(&f.Worker.Queues, listOf(value.name)),
+				"lease":            into(&f.Worker.Lease, value.duration),
+				"shutdown_timeout": into(&f.Worker.ShutdownTimeout, value.duration),
+			})
+		},
+	})
+}

@@ -1,0 +1,85 @@
+// Package dsn reads the two forms in which users name a database. Nothing it returns holds a password in text.
+package dsn
+
+import (
+	"cmp"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+const forms = `write it as "user:password@tcp(host:3306)/database" or "mysql://user:password@host:3306/database"`
+
+// Parse reads the driver's form, user:password@tcp(host:3306)/database?options, or a mysql:// URL with the same
+// options. A URL names a Unix socket with the option socket.
+func Parse(text string) (*mysql.Config, error) {
+	parse := mysql.ParseDSN
+	if scheme, _, _ := strings.Cut(text, "://"); strings.EqualFold(scheme, "mysql") || strings.EqualFold(scheme, "mariadb") {
+		parse = parseURL
+	}
+	config, err := parse(strings.TrimSpace(text))
+	switch {
+	case err != nil:
+		// The parsers' messages quote pieces of the text, and in a malformed DSN any piece may be the password.
+		return nil, errors.New("the DSN, or one of its options, is malformed: " + forms + "; in a URL, percent-encode the password")
+	case config.DBName == "":
+		return nil, errors.New("the DSN names no database: " + forms)
+	case !strings.Contains(text, "(") && !strings.Contains(text, "://") && config.Net != "tcp" && config.Net != "unix":
+		return nil, errors.New("the DSN has no tcp(...) around its address: " + forms)
+	}
+	return config, nil
+}
+
+func parseURL(text string) (*mysql.Config, error) {
+	u, err := url.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	options := u.Query()
+	address := "tcp(" + net.JoinHostPort(cmp.Or(u.Hostname(), "127.0.0.1"), cmp.Or(u.Port(), "3306")) + ")"
+	if options.Has("socket") {
+		address = "unix(" + options.Get("socket") + ")"
+		options.Del("socket")
+	}
+	// The driver unescapes only some options, and reads a list of charsets with its commas as they are.
+	query := strings.ReplaceAll(options.Encode(), "%2C", ",")
+	config, err := mysql.ParseDSN(address + "/" + url.PathEscape(strings.TrimPrefix(u.Path, "/")) + "?" + query)
+	if err != nil {
+		return nil, err
+	}
+	config.User = u.User.Username()
+	config.Passwd, _ = u.User.Password()
+	return config, nil
+}
+
+// Describe names the database for a message.
+func Describe(config *mysql.Config) string {
+	return fmt.Sprintf("%s(%s)/%s", config.Net, config.Addr, config.DBName)
+}
+
+// Quiet returns a copy of config that gives up on a dial after 10 s, unless it has its own limit, and whose driver
+// writes to log at debug level instead of to standard error. What the driver logs it also returns as an error.
+func Quiet(config *mysql.Config, log *slog.Logger) *mysql.Config {
+	config = config.Clone()
+	config.Timeout = cmp.Or(config.Timeout, 10*time.Second)
+	config.Logger = slog.NewLogLogger(log.Handler(), slog.LevelDebug)
+	return config
+}
+
+// Open returns a pool whose sessions are as config describes them. It does not connect yet.
+func Open(config *mysql.Config, log *slog.Logger) (*sql.DB, error) {
+	config = Quiet(config, log)
+	config.RejectReadOnly = true // after a failover the old primary still answers
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return nil, err
+	}
+	return sql.OpenDB(connector), nil
+}

@@ -1,0 +1,165 @@
+package node
+
+import (
+	"context"
+	"time"
+
+	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/store"
+)
+
+// promote makes delayed jobs pending when they are due: at once in the queues that the feed watches, and within about
+// a second in all others.
+func (n *Node) promote(ctx context.Context) {
+	var heads []store.Head
+	round := time.NewTimer(0)
+	defer round.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case queue := <-n.due:
+			n.promoteQueue(ctx, queue)
+		case <-round.C:
+			start := time.Now()
+			found, err := n.Store.Heads(ctx, heads, quern.Delayed)
+			round.Reset(max(time.Second, 10*time.Since(start)))
+			if !n.succeeded(ctx, "promote", err) {
+				continue
+			}
+			heads = found
+			for _, head := range heads {
+				if head.Age >= 0 {
+					n.promoteQueue(ctx, head.Queue)
+				}
+			}
+		}
+	}
+}
+
+// promoteQueue does a bounded amount of work, so that a million jobs due in one queue do not hold up another's.
+func (n *Node) promoteQueue(ctx context.Context, queue string) {
+	from := store.Oldest
+	for range 20 {
+		count, next, err := n.Store.Promote(ctx, queue, from, maxBatch)
+		if !n.succeeded(ctx, "promote", err) || count == 0 {
+			return
+		}
+		n.madeReady.send()
+		if from = next; count < maxBatch {
+			return
+		}
+	}
+	n.askToPromote(queue)
+}
+
+func (n *Node) askToPromote(queue string) {
+	select {
+	case n.due <- queue:
+	default: // the promoter is busy, and its next round finds the queue
+	}
+}
+
+// rescue ends the leases of dead workers and makes their jobs pending again.
+func (n *Node) rescue(ctx context.Context) {
+	var nextSearch time.Time
+	for {
+		left, removed, err := n.Store.ExpireWorkers(ctx)
+		if n.succeeded(ctx, "rescue", err) {
+			n.peers.Store(int64(left))
+			if start := time.Now(); (removed > 0 || start.After(nextSearch)) && n.succeeded(ctx, "rescue", n.rescueStrays(ctx)) {
+				nextSearch = start.Add(max(n.Lease/10, 10*time.Since(start)))
+			}
+		}
+		if !sleep(ctx, min(time.Second, n.Lease/20)) {
+			return
+		}
+	}
+}
+
+func (n *Node) rescueStrays(ctx context.Context) error {
+	for after := int64(0); ; {
+		claims, err := n.Store.Strays(ctx, n.ID(), n.Timeouts, after, maxBatch)
+		if err != nil || len(claims) == 0 {
+			return err
+		}
+		if results := n.unattended(claims); len(results) > 0 {
+			// A row that is locked now is found again by the next search.
+			if _, err := n.Store.Record(ctx, results, n.name); err != nil {
+				return err
+			}
+			n.Log.Warn("rescued jobs that no worker was running", "jobs", len(results), "first_id", results[0].ID)
+			n.madeReady.send()
+		}
+		if len(claims) < maxBatch {
+			return nil
+		}
+		after = claims[len(claims)-1].ID
+	}
+}
+
+// unattended returns the rescue of each claim that this node does not hold. A claim in its own name that it does not
+// hold was committed without the reply arriving; that job never started, so nothing counts against it.
+func (n *Node) unattended(claims []store.Claim) []store.Result {
+	held := map[store.Claim]bool{}
+	n.claiming.Lock()
+	for _, job := range n.heldJobs(func(*Job) bool { return true }) {
+		held[job.Claim] = true
+	}
+	n.claiming.Unlock()
+
+	var results []store.Result
+	for _, claim := range claims {
+		if !held[claim] {
+			results = append(results, store.Result{Claim: claim, Status: quern.Pending, Rescued: claim.Worker != n.ID()})
+		}
+	}
+	return results
+}
+
+// prune deletes finished jobs that are past their queue's retention.
+func (n *Node) prune(ctx context.Context) {
+	var heads []store.Head
+	var leftovers int64
+	for {
+		start := time.Now()
+		found, err := n.Store.Heads(ctx, heads, quern.Completed, quern.Cancelled, quern.Failed, quern.Buried)
+		pause := max(min(5*time.Second, n.Lease/5), 20*time.Since(start))
+		if err == nil {
+			heads = found
+			err = n.pruneQueues(ctx, heads)
+		}
+		if err == nil {
+			leftovers, err = n.Store.PruneLeftovers(ctx, leftovers, maxBatch)
+		}
+		n.succeeded(ctx, "prune", err)
+		if !sleep(ctx, pause) {
+			return
+		}
+	}
+}
+
+func (n *Node) pruneQueues(ctx context.Context, heads []store.Head) error {
+	for _, head := range heads {
+		for from, count := store.Oldest, maxBatch; count == maxBatch; {
+			// Read for each batch, so that lengthening a retention stops a prune that is under way.
+			settings, err := n.queueSettings(ctx)
+			if err != nil {
+				return err
+			}
+			keep, limited := settings[head.Queue].Retention(head.Status)
+			if !limited || head.Age < keep {
+				break
+			}
+			start := time.Now()
+			if count, from, err = n.Store.Prune(ctx, head.Status, head.Queue, keep, from, maxBatch); err != nil {
+				return err
+			}
+			// All nodes together prune for at most a third of the time.
+			if !sleep(ctx, time.Since(start)*time.Duration(3*max(n.peers.Load(), 1)-1)) {
+				return ctx.Err()
+			}
+		}
+	}
+	return nil
+}

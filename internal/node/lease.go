@@ -1,0 +1,56 @@
+package node
+
+import (
+	"context"
+	"time"
+)
+
+// Leased reports whether the node may still run jobs at the moment now.
+//
+// The node counts its lease from when it sent the last heartbeat that succeeded, and gives up a fifth early. So its
+// handlers are cancelled before the database lets anyone rescue their jobs, however the two clocks are set.
+func (n *Node) Leased(now time.Time) bool { return now.Before(*n.leaseEnd.Load()) }
+
+func (n *Node) renew(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, max(n.Lease/5, time.Second))
+	defer cancel()
+	end := time.Now().Add(n.Lease * 4 / 5)
+	if err := n.Store.Heartbeat(ctx, n.self); err != nil {
+		return err
+	}
+	// A frozen process may get here before watchLease wakes, and its jobs may have been rescued meanwhile.
+	if n.leaseEnd.Load() != nil && !n.Leased(time.Now()) {
+		n.CancelAll(ErrLeaseLost)
+	}
+	n.leaseEnd.Store(&end)
+	return nil
+}
+
+func (n *Node) keepLease(ctx context.Context) {
+	for pause := n.Lease / 10; sleep(ctx, pause); {
+		pause = n.Lease / 10
+		if !n.succeeded(ctx, "renew the lease", n.renew(ctx)) {
+			pause = min(pause, retryPause)
+		}
+	}
+}
+
+// watchLease cancels every job when the lease ends. It is apart from keepLease, which may be waiting for a reply.
+func (n *Node) watchLease(ctx context.Context) {
+	var lost *time.Time
+	for {
+		end := n.leaseEnd.Load()
+		pause := time.Until(*end)
+		if pause <= 0 {
+			if end != lost {
+				n.Log.Error("the lease could not be renewed: cancelling running jobs, which spends no attempt", "jobs", n.Held())
+				lost = end
+			}
+			n.CancelAll(ErrLeaseLost)
+			pause = n.Lease / 10
+		}
+		if !sleep(ctx, pause) {
+			return
+		}
+	}
+}

@@ -1,0 +1,178 @@
+// Package node is what any process that holds jobs needs: a lease, claims, batched results, and a share of the chores
+// that keep the queue moving. There is no leader; every node does the chores, and they skip each other's rows.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/quern-queue/quern/internal/store"
+	"github.com/quern-queue/quern/internal/version"
+)
+
+// DefaultLease is how long a node may be silent before its jobs are rescued.
+const DefaultLease = 25 * time.Second
+
+// Config describes a node.
+type Config struct {
+	Store *store.Store
+	Log   *slog.Logger
+	Lease time.Duration
+	// Queues are served in turn or, if Strict, each only while those before it have nothing ready.
+	Queues []string
+	Strict bool
+	// Timeouts has an entry for each kind that the node can run: the timeout of a job whose row has none.
+	Timeouts map[string]time.Duration
+	Slots    int
+}
+
+// Node holds jobs for one process.
+type Node struct {
+	Config
+	self    store.Worker
+	name    string // host:pid
+	server  store.Server
+	trouble trouble
+
+	// failed ends, with the mistake as its cause, when the node meets one that waiting cannot mend.
+	failed context.Context
+	fail   context.CancelCauseFunc
+
+	stop       context.CancelFunc
+	background sync.WaitGroup
+
+	leaseEnd atomic.Pointer[time.Time]
+	peers    atomic.Int64 // live nodes, this one included
+	settings atomic.Pointer[settingsReading]
+
+	// claiming is locked from the start of a claim until its jobs are in held. Lock it before mu.
+	claiming sync.Mutex
+
+	mu        sync.Mutex
+	held      map[*Job]struct{} // from the claim until the result is committed
+	heldBytes int
+	suspects  int      // how many of held must run alone
+	results   []result // waiting to be recorded
+
+	resultsWaiting signal      // wakes the recorder
+	roomMade       signal      // wakes the feed, and Close
+	madeReady      signal      // tells the feed that this node has made a job pending
+	due            chan string // queues in which the feed saw a delayed job that is due
+}
+
+// Start takes a lease and starts the node's goroutines, which run until Close. It waits for a server that it cannot
+// reach, for as long as ctx lasts, and returns at once on a mistake that waiting cannot mend.
+func Start(ctx context.Context, config Config) (*Node, error) {
+	host, _ := os.Hostname() // only a label
+	n := &Node{
+		Config: config,
+		self: store.Worker{
+			// Random, so that no id comes twice even after a restore or a failover; 53 bits, so that it survives JSON.
+			ID:   store.WorkerID(1 + rand.Int64N(1<<53-1)),
+			Host: host, PID: os.Getpid(), Version: version.String(),
+			Queues: config.Queues, Kinds: slices.Sorted(maps.Keys(config.Timeouts)),
+			Slots: config.Slots, Lease: config.Lease,
+		},
+		name:           fmt.Sprintf("%s:%d", host, os.Getpid()),
+		held:           map[*Job]struct{}{},
+		resultsWaiting: newSignal(),
+		roomMade:       newSignal(),
+		madeReady:      newSignal(),
+		due:            make(chan string, len(config.Queues)),
+	}
+	n.failed, n.fail = context.WithCancelCause(context.Background())
+	for !n.succeeded(ctx, "connect", n.join(ctx)) {
+		if err := context.Cause(n.failed); err != nil {
+			return nil, err
+		}
+		if !sleep(ctx, retryPause) {
+			return nil, ctx.Err()
+		}
+	}
+
+	ctx, n.stop = context.WithCancel(context.WithoutCancel(ctx))
+	for _, loop := range []func(context.Context){n.keepLease, n.watchLease, n.watchClaims, n.record, n.promote, n.rescue, n.prune} {
+		n.background.Go(func() { loop(ctx) })
+	}
+	return n, nil
+}
+
+func (n *Node) join(ctx context.Context) (err error) {
+	if n.server, err = n.Store.CheckServer(ctx); err != nil {
+		return err
+	}
+	if err := n.Store.CheckSchema(ctx); err != nil {
+		return err
+	}
+	return n.renew(ctx)
+}
+
+// ID is the node's row in task_workers.
+func (n *Node) ID() store.WorkerID { return n.self.ID }
+
+// MaxPacket is the server's max_allowed_packet.
+func (n *Node) MaxPacket() int { return n.server.MaxPacket }
+
+// Failed returns a context that ends when the node meets a mistake that waiting cannot mend. Its owner should then
+// finish what it is running and call Close, which returns the mistake.
+func (n *Node) Failed() context.Context { return n.failed }
+
+// Close commits the results that are left, stops the node's goroutines and ends its lease. Every job must have been
+// finished. If the server is away it waits for one lease, or until ctx ends; the jobs are then left to be rescued.
+func (n *Node) Close(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, n.Lease)
+	defer cancel()
+	for n.Held() > 0 && ctx.Err() == nil {
+		select {
+		case <-n.roomMade:
+		case <-ctx.Done():
+		case <-n.failed.Done():
+			sleep(ctx, retryPause) // one more chance, since the mistake may not concern results
+			cancel()
+		}
+	}
+	n.stop()
+	n.background.Wait()
+
+	err := context.Cause(n.failed)
+	if left := n.Held(); left > 0 {
+		return errors.Join(err, fmt.Errorf("the results of %d jobs could not be recorded: the jobs will be rescued and run again", left))
+	}
+	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	if retireErr := n.Store.Retire(ctx, n.ID()); retireErr != nil {
+		n.Log.Debug("the lease is left to run out", "error", retireErr)
+	}
+	return err
+}
+
+// signal wakes one goroutine. Signals sent while it is busy count as one.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) send() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// sleep returns false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

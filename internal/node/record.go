@@ -1,0 +1,117 @@
+package node
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/store"
+)
+
+const (
+	// maxBatch is the most rows that one transaction claims, records, promotes or prunes.
+	maxBatch = 1000
+	// maxBatchErrorBytes keeps a batch's errors, in hex, within a max_allowed_packet of 1 MB.
+	maxBatchErrorBytes = 256 << 10
+)
+
+type result struct {
+	job *Job
+	store.Result
+}
+
+// Finish ends a job's context and queues its result. The result is committed with whichever others are waiting, and
+// the write is repeated until it succeeds.
+func (n *Node) Finish(job *Job, outcome store.Result) {
+	job.Cancel(context.Canceled)
+	outcome.Claim = job.Claim
+	n.mu.Lock()
+	n.results = append(n.results, result{job, outcome})
+	n.mu.Unlock()
+	n.resultsWaiting.send()
+}
+
+// HandBack makes a job pending again, as if it had not been claimed.
+func (n *Node) HandBack(job *Job) { n.Finish(job, store.Result{Status: quern.Pending}) }
+
+// record is the recorder. It has no timer: a batch is whatever arrived during the last commit.
+func (n *Node) record(ctx context.Context) {
+	var postponed []result
+	var retry <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-n.resultsWaiting:
+		case <-retry:
+			n.mu.Lock()
+			n.results = append(n.results, postponed...)
+			n.mu.Unlock()
+			postponed, retry = nil, nil
+		}
+		postponed = append(postponed, n.commit(ctx, n.nextBatch())...)
+		if retry == nil && len(postponed) > 0 {
+			retry = time.After(retryPause)
+		}
+	}
+}
+
+func (n *Node) nextBatch() []result {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	count, errorBytes := 0, 0
+	for count < min(len(n.results), maxBatch) && errorBytes < maxBatchErrorBytes {
+		errorBytes += len(n.results[count].Error)
+		count++
+	}
+	batch := slices.Clone(n.results[:count])
+	if n.results = slices.Delete(n.results, 0, count); len(n.results) > 0 {
+		n.resultsWaiting.send()
+	}
+	return batch
+}
+
+// commit records a batch, waiting out any outage, and returns the results that must be tried again later:
+// those whose rows are locked, and any that the server refuses.
+func (n *Node) commit(ctx context.Context, batch []result) (postponed []result) {
+	if len(batch) == 0 {
+		return nil
+	}
+	results := make([]store.Result, len(batch))
+	for i := range batch {
+		results[i] = batch[i].Result
+	}
+	for {
+		locked, err := n.Store.Record(ctx, results, n.name)
+		if n.succeeded(ctx, "record results", err) {
+			return n.recorded(batch, locked)
+		}
+		if store.IsRefusal(err) {
+			if len(batch) == 1 || store.IsMistake(err) {
+				return batch
+			}
+			half := len(batch) / 2
+			return slices.Concat(n.commit(ctx, batch[:half]), n.commit(ctx, batch[half:]))
+		}
+		if !sleep(ctx, retryPause) {
+			return batch
+		}
+	}
+}
+
+func (n *Node) recorded(batch []result, locked map[store.Claim]bool) (postponed []result) {
+	done := make([]*Job, 0, len(batch))
+	for _, r := range batch {
+		if locked[r.Claim] {
+			postponed = append(postponed, r)
+			continue
+		}
+		done = append(done, r.job)
+		if r.Status == quern.Pending || r.Status == quern.Delayed || r.FollowUp != nil {
+			n.madeReady.send()
+		}
+	}
+	n.Forget(done...)
+	return postponed
+}

@@ -1,0 +1,229 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/quern-queue/quern"
+)
+
+// inlineParams is the size up to which params come with the rows that a claim looks at. Larger ones are read only
+// for the jobs that it takes.
+const inlineParams = 16 << 10
+
+// Claim identifies one holding of one job. Every write for a job checks that its claim is still the row's.
+type Claim struct {
+	ID     int64
+	Worker WorkerID
+	Number uint32 // the column claims, which every claim raises
+}
+
+// Position is a place in the order in which the jobs of one status and queue are taken. The zero value is the head.
+type Position struct {
+	Key int64 // the column sort_key: for a pending job, its priority
+	ID  int64
+}
+
+// Before reports whether p comes first.
+func (p Position) Before(other Position) bool {
+	return cmp.Or(cmp.Compare(p.Key, other.Key), cmp.Compare(p.ID, other.ID)) < 0
+}
+
+// onward matches the rows at p or after it. Starting there skips the index entries of jobs already taken, which
+// linger for as long as any old snapshot keeps InnoDB from purging them.
+func (p Position) onward() fragment {
+	return bind("(sort_key > ? OR sort_key = ? AND id >= ?)", p.Key, p.Key, p.ID)
+}
+
+// Filter says which of a queue's jobs a process can run.
+type Filter struct {
+	Kinds      []string
+	MaxRescues int // 0 for no limit
+}
+
+func (f Filter) matches() fragment {
+	if f.MaxRescues > 0 {
+		return bind("kind IN (?) AND rescues <= ?", list(f.Kinds), f.MaxRescues)
+	}
+	return bind("kind IN (?)", list(f.Kinds))
+}
+
+// Claimed is a job as its row describes it: Attempts counts those spent, and zero limits are left zero.
+type Claimed struct {
+	quern.Job
+	Claim       Claim
+	OnFailure   string
+	Rescues     int
+	ParamsBytes int
+	// Damage is set if the row's params cannot be read back, which takes an edit by hand.
+	Damage error
+}
+
+// ClaimRequest describes one claim.
+type ClaimRequest struct {
+	Worker WorkerID
+	Queue  string
+	Filter Filter
+	From   Position
+	Limit  int
+	// Accept is shown each job in order, before large params are read. The claim ends before the first it refuses.
+	Accept func(*Claimed) bool
+}
+
+// Batch is the outcome of a claim.
+type Batch struct {
+	Jobs []Claimed
+	Next Position // where the next claim should start
+	More bool     // the queue may hold more ready jobs
+}
+
+// claimRow is a row as the claim's SELECT returns it.
+type claimRow struct {
+	Claimed
+	params          []byte
+	isBase64, due   bool
+	timeout, dueAt  int64
+	onFailure, meta sql.NullString
+}
+
+// Claim marks pending jobs as held by the worker and returns them, best priority first.
+// It never waits for a row that another session has locked.
+//
+// After an error the jobs may be claimed all the same. Strays finds those.
+func (s *Store) Claim(ctx context.Context, request ClaimRequest) (Batch, error) {
+	batch := Batch{Next: request.From}
+	err := s.transact(ctx, func(tx Session) error {
+		rows, err := lockPending(ctx, tx, request)
+		if err != nil {
+			return err
+		}
+		batch.More = len(rows) == request.Limit
+		var taken, early []int64
+		for i := range rows {
+			row := &rows[i]
+			position := Position{int64(row.Priority), row.ID}
+			if row.due && !request.Accept(&row.Claimed) {
+				batch.Next, batch.More, rows = position, true, rows[:i]
+				break
+			}
+			batch.Next = Position{position.Key, position.ID + 1}
+			if row.due {
+				taken = append(taken, row.ID)
+			} else {
+				early = append(early, row.ID)
+			}
+		}
+		if err := readLargeParams(ctx, tx, rows); err != nil {
+			return err
+		}
+		batch.Jobs = make([]Claimed, 0, len(taken))
+		for i := range rows {
+			if rows[i].due {
+				batch.Jobs = append(batch.Jobs, rows[i].claimed(request))
+			}
+		}
+		if err := setStatus(ctx, tx, early, quern.Delayed); err != nil {
+			return err
+		}
+		return markProcessing(ctx, tx, taken, request.Worker)
+	})
+	if err != nil {
+		return Batch{}, err
+	}
+	return batch, nil
+}
+
+func lockPending(ctx context.Context, tx Session, request ClaimRequest) ([]claimRow, error) {
+	return query(ctx, tx, bind(`
+		SELECT id, kind, priority, attempts, max_attempts, timeout_seconds, on_failure, meta, claims, rescues,
+		       IFNULL(LENGTH(params), 0), IF(LENGTH(params) <= ?, params, NULL), params_base64 <> 0,
+		       available_at <= UTC_TIMESTAMP(6),
+		       IFNULL(TIMESTAMPDIFF(MICROSECOND, TIMESTAMP'1970-01-01 00:00:00', available_at), 0)
+		FROM task_queue FORCE INDEX (by_status)
+		WHERE status = 'pending' AND queue = ? AND ? AND ?
+		ORDER BY sort_key, id
+		LIMIT ?
+		FOR UPDATE SKIP LOCKED`,
+		inlineParams, request.Queue, request.From.onward(), request.Filter.matches(), request.Limit),
+		func(r *claimRow) []any {
+			return []any{
+				&r.ID, &r.Kind, &r.Priority, &r.Attempts, &r.MaxAttempts, &r.timeout, &r.onFailure, &r.meta, &r.Claim.Number,
+				&r.Rescues, &r.ParamsBytes, &r.params, &r.isBase64, &r.due, &r.dueAt,
+			}
+		})
+}
+
+func readLargeParams(ctx context.Context, tx Session, rows []claimRow) error {
+	var ids []int64
+	large := map[int64]*claimRow{}
+	for i := range rows {
+		if row := &rows[i]; row.due && row.ParamsBytes > inlineParams {
+			ids, large[row.ID] = append(ids, row.ID), row
+		}
+	}
+	if len(ids) == 0 {
+		return nil
+	}
+	found, err := query(ctx, tx, bind(`SELECT id, params FROM task_queue FORCE INDEX (PRIMARY) WHERE ?`, idIn(ids)),
+		func(r *claimRow) []any { return []any{&r.ID, &r.params} })
+	for i := range found {
+		large[found[i].ID].params = found[i].params
+	}
+	return err
+}
+
+func markProcessing(ctx context.Context, tx Session, ids []int64, worker WorkerID) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	_, err := exec(ctx, tx, bind(`
+		UPDATE task_queue FORCE INDEX (PRIMARY)
+		SET status = 'processing', worker_id = ?, claims = (claims + 1) & 4294967295, updated_at = UTC_TIMESTAMP(6)
+		WHERE ?`,
+		worker, idIn(ids)))
+	return err
+}
+
+// setStatus changes the status of rows that tx has locked and no worker holds.
+func setStatus(ctx context.Context, tx Session, ids []int64, status quern.Status) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	_, err := exec(ctx, tx, bind(`
+		UPDATE task_queue FORCE INDEX (PRIMARY) SET status = ?, updated_at = UTC_TIMESTAMP(6) WHERE ?`,
+		status, idIn(ids)))
+	return err
+}
+
+func (r *claimRow) claimed(request ClaimRequest) Claimed {
+	job := r.Claimed
+	job.Claim = Claim{job.ID, request.Worker, job.Claim.Number + 1}
+	job.Queue = request.Queue
+	job.Kind = trimName(job.Kind)
+	job.OnFailure = trimName(r.onFailure.String)
+	job.Timeout = time.Duration(r.timeout) * time.Second
+	job.AvailableAt = time.UnixMicro(r.dueAt).UTC()
+	job.Params = r.params
+	if r.isBase64 {
+		var err error
+		if job.Params, err = base64.StdEncoding.AppendDecode(nil, r.params); err != nil {
+			job.Damage = fmt.Errorf("params_base64 is set, but params are not base64: %w", err)
+		}
+	}
+	if r.meta.Valid {
+		var meta map[string]string
+		if json.Unmarshal([]byte(r.meta.String), &meta) == nil { // a job is worth more than its trace
+			job.Meta = meta
+		}
+	}
+	return job
+}
+
+// trimName drops trailing spaces, which plain SQL can store and the server ignores when it compares names.
+func trimName(name string) string { return strings.TrimRight(name, " ") }

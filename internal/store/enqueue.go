@@ -1,0 +1,114 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+
+	"github.com/quern-queue/quern"
+)
+
+// Enqueue inserts valid tasks, all or none, and returns their ids once they are committed.
+func (s *Store) Enqueue(ctx context.Context, tasks []quern.Task) ([]int64, error) {
+	for tries := 1; ; tries++ {
+		// A deadlock, which takes someone else's range locks, has rolled everything back.
+		if ids, err := s.enqueue(ctx, tasks); tries == 5 || !isAny(err, erDeadlock) {
+			return ids, err
+		}
+	}
+}
+
+func (s *Store) enqueue(ctx context.Context, tasks []quern.Task) (ids []int64, err error) {
+	err = s.onConn(ctx, func(conn *sql.Conn) error {
+		in := &Inserter{on: conn}
+		settings := s.settings.Load()
+		if settings == nil {
+			if err := in.readSettings(ctx); err != nil {
+				return err
+			}
+			settings = in.settings
+			s.settings.Store(settings)
+		}
+		if !settings.autocommit || !fitsOneStatement(tasks) {
+			return insertInTransaction(ctx, conn, func(in *Inserter) (err error) {
+				ids, err = in.Insert(ctx, tasks)
+				return err
+			})
+		}
+		ids, err = in.Insert(ctx, tasks)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return ids, nil
+}
+
+// EnqueueAll commits everything that fill inserts, or nothing.
+func (s *Store) EnqueueAll(ctx context.Context, fill func(*Inserter) error) error {
+	return s.onConn(ctx, func(conn *sql.Conn) error { return insertInTransaction(ctx, conn, fill) })
+}
+
+// EnqueueIn is Enqueue within a caller's transaction. After an error it has added nothing to the transaction.
+func EnqueueIn(ctx context.Context, tx Session, tasks []quern.Task) (ids []int64, err error) {
+	if fitsOneStatement(tasks) {
+		return (&Inserter{on: tx}).Insert(ctx, tasks)
+	}
+	err = EnqueueAllIn(ctx, tx, func(in *Inserter) (err error) {
+		ids, err = in.Insert(ctx, tasks)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return ids, nil
+}
+
+// EnqueueAllIn is EnqueueAll within a caller's transaction, which it leaves as it found it unless fill succeeds.
+func EnqueueAllIn(ctx context.Context, tx Session, fill func(*Inserter) error) (err error) {
+	if _, err := exec(ctx, tx, `SAVEPOINT quern_enqueue`); err != nil {
+		return err
+	}
+	filled := false
+	defer func() {
+		if filled {
+			return
+		}
+		// This fails only if the transaction is gone already, and fill's error says why.
+		_, _ = exec(context.WithoutCancel(ctx), tx, `ROLLBACK TO SAVEPOINT quern_enqueue`)
+	}()
+	err = fill(&Inserter{on: tx})
+	filled = err == nil
+	return err
+}
+
+func insertInTransaction(ctx context.Context, conn *sql.Conn, fill func(*Inserter) error) error {
+	tx, err := conn.BeginTx(ctx, nil)
+	if err != nil {
+		return Explain(err)
+	}
+	defer tx.Rollback()
+	if err := fill(&Inserter{on: tx}); err != nil {
+		return err
+	}
+	return Explain(tx.Commit())
+}
+
+// onConn runs work on one connection. If the server turns out to be read-only, as the old primary is after a
+// failover, the connection leaves the pool so that the next call dials anew.
+func (s *Store) onConn(ctx context.Context, work func(*sql.Conn) error) error {
+	conn, err := s.db.Conn(ctx)
+	if err != nil {
+		return Explain(err)
+	}
+	defer conn.Close()
+	err = work(conn)
+	if isAny(err, erReadOnlyOption, erReadOnlyTx, erReadOnlyMode) {
+		_ = conn.Raw(func(any) error { return driver.ErrBadConn })
+	}
+	if errors.Is(err, sql.ErrTxDone) && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return err
+}

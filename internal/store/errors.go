@@ -1,0 +1,89 @@
+package store
+
+import (
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/quern-queue/quern"
+)
+
+// The servers' error numbers that Quern tells apart.
+const (
+	erDatabaseDenied   = 1044
+	erAccessDenied     = 1045
+	erNoDatabase       = 1046
+	erUnknownDatabase  = 1049
+	erUnknownColumn    = 1054
+	erTableDenied      = 1142
+	erColumnDenied     = 1143
+	erNoTable          = 1146
+	erPacketTooLarge   = 1153
+	erDeadlock         = 1213
+	erReadOnlyOption   = 1290
+	erNoSavepoint      = 1305
+	erStatementBinlog  = 1665
+	erPasswordlessDeny = 1698
+	erReadOnlyTx       = 1792
+	erReadOnlyMode     = 1836
+)
+
+// mistake marks an error that waiting cannot mend.
+type mistake struct{ error }
+
+func (m mistake) Unwrap() error { return m.error }
+
+// IsMistake reports whether err needs a person: a wrong password, a missing table, a server that cannot run Quern.
+func IsMistake(err error) bool { return errors.As(err, new(mistake)) }
+
+// IsRefusal reports whether the server answered a statement with an error that is about the statement, so that it
+// surely had no effect and another statement may well succeed.
+func IsRefusal(err error) bool {
+	refusal, ok := errors.AsType[*mysql.MySQLError](err)
+	if !ok {
+		return errors.Is(err, quern.ErrInvalid)
+	}
+	// Classes 08 and 70 are about the connection, and HY covers all that can ail a server, except a failed CHECK.
+	const erCheckViolated = 3819
+	return !slices.Contains([]string{"08", "70", "HY", "40"}, string(refusal.SQLState[:2])) || refusal.Number == erCheckViolated
+}
+
+func isAny(err error, numbers ...uint16) bool {
+	refusal, ok := errors.AsType[*mysql.MySQLError](err)
+	return ok && slices.Contains(numbers, refusal.Number)
+}
+
+// Explain adds the cause and the cure to an error from one of Quern's statements.
+func Explain(err error) error {
+	if err == nil || IsMistake(err) {
+		return err
+	}
+	dial, isNetwork := errors.AsType[*net.OpError](err)
+	switch {
+	case isAny(err, erAccessDenied, erPasswordlessDeny):
+		return mistake{fmt.Errorf("the server refused the login: check the user and password in the DSN (%w)", err)}
+	case isAny(err, erNoDatabase, erUnknownDatabase):
+		return mistake{fmt.Errorf("the database does not exist: create it, or correct its name in the DSN (%w)", err)}
+	case isAny(err, erDatabaseDenied, erTableDenied, erColumnDenied):
+		return mistake{fmt.Errorf("the account lacks a privilege: grant it, or correct the DSN (%w)", err)}
+	case isAny(err, erNoTable):
+		return mistake{fmt.Errorf(`%w: a table does not exist: run "quern migrate" (%w)`, quern.ErrSchema, err)}
+	case isAny(err, erUnknownColumn):
+		return mistake{fmt.Errorf(`%w: a table is out of date or not Quern's: run "quern migrate" (%w)`, quern.ErrSchema, err)}
+	case isAny(err, erStatementBinlog):
+		return mistake{fmt.Errorf("%w (%w)", errStatementBinlog, err)}
+	case isAny(err, erPacketTooLarge):
+		return fmt.Errorf("a statement is too large for the server: raise its max_allowed_packet (%w)", err)
+	case isNetwork && dial.Op == "dial":
+		return fmt.Errorf("cannot reach the server: start it, or correct the address in the DSN (%w)", err)
+	case errors.Is(err, driver.ErrBadConn):
+		return fmt.Errorf("the connection was lost, or the server is read-only (%w)", err)
+	case errors.Is(err, mysql.ErrInvalidConn):
+		return fmt.Errorf("the connection was lost before the server answered (%w)", err)
+	}
+	return err
+}

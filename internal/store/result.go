@@ -1,0 +1,201 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/quern-queue/quern"
+)
+
+// MaxErrorBytes is the length to which stored errors are cut.
+const MaxErrorBytes = 8 << 10
+
+// Result is how a claim ends.
+type Result struct {
+	Claim
+	// Status is the job's next: Completed, Failed, Buried, Pending or Delayed.
+	Status quern.Status
+	// Delay counts from now, for a Delayed job.
+	Delay time.Duration
+	// Attempt is the number of the attempt that was spent, or 0 if none was.
+	Attempt int
+	// Rescued counts the claim as one that ended in a crash.
+	Rescued bool
+	// Error, from ErrorText, replaces last_error and joins the job's history, unless it is empty.
+	Error    string
+	Duration time.Duration
+	// FollowUp is enqueued in the same commit.
+	FollowUp *quern.Task
+}
+
+// ErrorText makes text fit to be stored: valid UTF-8 without NUL, of at most MaxErrorBytes.
+func ErrorText(text string) string {
+	const ellipsis = "…"
+	cut := len(text) > MaxErrorBytes
+	text = strings.ToValidUTF8(text[:min(len(text), MaxErrorBytes)], "\uFFFD")
+	text = strings.ReplaceAll(text, "\x00", "\uFFFD")
+	if !cut && len(text) <= MaxErrorBytes {
+		return strings.Clone(text) // lets go of a huge original
+	}
+	end := min(len(text), MaxErrorBytes-len(ellipsis))
+	for end < len(text) && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end] + ellipsis
+}
+
+// Record commits results, and ignores those whose claim no longer owns its job; so it is safe to repeat after an
+// error. It returns the claims that it could not record yet because another session has their rows locked.
+// by names this process in the history of errors.
+func (s *Store) Record(ctx context.Context, results []Result, by string) (locked map[Claim]bool, err error) {
+	claims := make([]Claim, len(results))
+	for i := range results {
+		claims[i] = results[i].Claim
+	}
+	err = s.transact(ctx, func(tx Session) error {
+		owned, err := owning(ctx, tx, claims, "FOR UPDATE SKIP LOCKED")
+		if err != nil {
+			return err
+		}
+		var completed, others []Result
+		var missing []Claim
+		for _, result := range results {
+			switch {
+			case !owned[result.Claim]:
+				missing = append(missing, result.Claim)
+			case result.Status == quern.Completed:
+				completed = append(completed, result)
+			default:
+				others = append(others, result)
+			}
+		}
+		if locked, err = owning(ctx, tx, missing, ""); err != nil {
+			return err
+		}
+		if _, err := complete(ctx, tx, completed, "TRUE"); err != nil {
+			return err
+		}
+		return settle(ctx, tx, others, by)
+	})
+	return locked, err
+}
+
+// Owning returns those of the claims that still own their jobs. It takes no locks.
+func (s *Store) Owning(ctx context.Context, claims []Claim) (map[Claim]bool, error) {
+	return owning(ctx, s.db, claims, "")
+}
+
+// owning returns the current claims on the jobs of claims.
+func owning(ctx context.Context, on Session, claims []Claim, lock fragment) (map[Claim]bool, error) {
+	current := make(map[Claim]bool, len(claims))
+	if len(claims) == 0 {
+		return current, nil
+	}
+	ids := make([]int64, len(claims))
+	for i, claim := range claims {
+		ids[i] = claim.ID
+	}
+	rows, err := query(ctx, on, bind(`
+		SELECT id, worker_id, claims FROM task_queue FORCE INDEX (PRIMARY) WHERE ? AND status = 'processing' ?`,
+		idIn(ids), lock), claimColumns)
+	for _, claim := range rows {
+		current[claim] = true
+	}
+	return current, err
+}
+
+func claimColumns(c *Claim) []any { return []any{&c.ID, (*int64)(&c.Worker), &c.Number} }
+
+// sortedIDs puts results in order of id, as perJob needs them, and returns the ids.
+func sortedIDs(results []Result) []int64 {
+	slices.SortFunc(results, func(a, b Result) int { return cmp.Compare(a.ID, b.ID) })
+	ids := make([]int64, len(results))
+	for i := range results {
+		ids[i] = results[i].ID
+	}
+	return ids
+}
+
+func durationMS(r *Result) int64 { return min(r.Duration.Milliseconds(), math.MaxUint32) }
+
+// complete is the hot path: it writes no more than a completion must. It returns how many rows passed the fence.
+func complete(ctx context.Context, tx Session, results []Result, fence fragment) (int64, error) {
+	if len(results) == 0 {
+		return 0, nil
+	}
+	ids := sortedIDs(results)
+	return exec(ctx, tx, bind(`
+		UPDATE task_queue FORCE INDEX (PRIMARY)
+		SET status = 'completed', worker_id = 0, updated_at = UTC_TIMESTAMP(6),
+		    attempts = LEAST(attempts + 1, 4294967295), duration_ms = ?
+		WHERE ? AND ?`,
+		perJob(results, durationMS), idIn(ids), fence))
+}
+
+// settle writes every outcome other than completion, to rows that tx has locked.
+func settle(ctx context.Context, tx Session, results []Result, by string) error {
+	if len(results) == 0 {
+		return nil
+	}
+	ids := sortedIDs(results)
+	_, err := exec(ctx, tx, bind(`
+		UPDATE task_queue FORCE INDEX (PRIMARY)
+		SET status = ?, worker_id = 0, updated_at = UTC_TIMESTAMP(6), duration_ms = ?,
+		    attempts = LEAST(attempts + ?, 4294967295),
+		    rescues = LEAST((rescues + ?) * ?, 255),
+		    available_at = IFNULL(UTC_TIMESTAMP(6) + INTERVAL ? MICROSECOND, available_at),
+		    last_error = IFNULL(?, last_error)
+		WHERE ?`,
+		perJob(results, func(r *Result) quern.Status { return r.Status }),
+		perJob(results, durationMS),
+		perJob(results, func(r *Result) int { return min(r.Attempt, 1) }),
+		perJob(results, func(r *Result) bool { return r.Rescued }),
+		// A job that gets to the end of an attempt, or fails, starts afresh with its rescues.
+		perJob(results, func(r *Result) bool { return r.Attempt == 0 && r.Status != quern.Failed }),
+		perJob(results, func(r *Result) fragment {
+			if r.Status != quern.Delayed {
+				return null
+			}
+			return bind("?", r.Delay.Microseconds())
+		}),
+		perJob(results, func(r *Result) fragment { return orNull(r.Error) }),
+		idIn(ids)))
+	if err != nil {
+		return err
+	}
+	if err := keepErrors(ctx, tx, results, by); err != nil {
+		return err
+	}
+	var followUps []quern.Task
+	for _, result := range results {
+		if result.FollowUp != nil {
+			followUps = append(followUps, *result.FollowUp)
+		}
+	}
+	_, err = (&Inserter{on: tx}).Insert(ctx, followUps)
+	return err
+}
+
+func keepErrors(ctx context.Context, tx Session, results []Result, by string) error {
+	var rows []fragment
+	for _, r := range results {
+		if r.Error != "" {
+			rows = append(rows, bind("(?, ?, ?, ?, UTC_TIMESTAMP(6), ?)", r.ID, r.Number, min(int64(r.Attempt), math.MaxUint32), by, r.Error))
+		}
+	}
+	if len(rows) == 0 {
+		return nil
+	}
+	// A row can exist already if someone truncated task_queue, which starts the ids again.
+	_, err := exec(ctx, tx, bind(`
+		INSERT INTO task_errors (job_id, claim, attempt, worker, failed_at, error) VALUES ?
+		ON DUPLICATE KEY UPDATE
+		    attempt = VALUES(attempt), worker = VALUES(worker), failed_at = VALUES(failed_at), error = VALUES(error)`,
+		list(rows)))
+	return err
+}

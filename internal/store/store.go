@@ -1,0 +1,88 @@
+// Package store holds every SQL statement on Quern's tables.
+//
+// Order of locks: a transaction first locks rows of task_queue with SKIP LOCKED, then writes only those rows, by
+// primary key, and then side tables. So no statement of Quern's waits for a job's row while it holds another.
+//
+// Statements do not depend on the session's character set, time zone, SQL mode or driver options, because many run on
+// an application's own connections: values go in as literals (see bind), text comes back as bytes, and times come
+// back as integers.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"sync/atomic"
+)
+
+// Store runs Quern's statements on one pool.
+type Store struct {
+	db *sql.DB
+	// txOptions asks for READ COMMITTED, unless the pool's sessions already have it and a round trip can be saved.
+	txOptions *sql.TxOptions
+	// settings is what the last look at a session found, or nil.
+	settings atomic.Pointer[sessionSettings]
+}
+
+// New returns a store on a pool that belongs to someone else. It leaves the pool's sessions as it finds them.
+func New(db *sql.DB) *Store {
+	return &Store{db: db, txOptions: &sql.TxOptions{Isolation: sql.LevelReadCommitted}}
+}
+
+// Session is a pool, a connection or a transaction.
+type Session interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// transact commits what work does, or nothing. After an error from the commit itself, either may have happened.
+func (s *Store) transact(ctx context.Context, work func(tx Session) error) error {
+	tx, err := s.db.BeginTx(ctx, s.txOptions)
+	if err != nil {
+		return Explain(err)
+	}
+	defer tx.Rollback()
+	if err := work(tx); err != nil {
+		return err
+	}
+	return Explain(tx.Commit())
+}
+
+// exec runs a statement and returns the number of rows it changed.
+func exec(ctx context.Context, on Session, statement fragment) (int64, error) {
+	result, err := on.ExecContext(ctx, string(statement))
+	if err != nil {
+		return 0, Explain(err)
+	}
+	return result.RowsAffected()
+}
+
+// query runs a statement and returns its rows. columns lists where in a T each column goes.
+func query[T any](ctx context.Context, on Session, statement fragment, columns func(*T) []any) ([]T, error) {
+	rows, err := on.QueryContext(ctx, string(statement))
+	if err != nil {
+		return nil, Explain(err)
+	}
+	defer rows.Close()
+	var all []T
+	var row T
+	targets := columns(&row)
+	for rows.Next() {
+		if err := rows.Scan(targets...); err != nil {
+			return nil, err
+		}
+		all = append(all, row)
+	}
+	return all, Explain(rows.Err())
+}
+
+// queryRow is query for a statement that returns exactly one row.
+func queryRow(ctx context.Context, on Session, statement fragment, targets ...any) error {
+	rows, err := query(ctx, on, statement, func(*struct{}) []any { return targets })
+	if err == nil && len(rows) == 0 {
+		return sql.ErrNoRows
+	}
+	return err
+}
+
+// only is the columns of a statement that has one.
+func only[T any](value *T) []any { return []any{value} }

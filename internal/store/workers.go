@@ -1,0 +1,81 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+)
+
+// WorkerID identifies a process that holds jobs. 0 is none.
+type WorkerID int64
+
+// Worker is what a process says of itself in task_workers.
+type Worker struct {
+	ID      WorkerID
+	Host    string
+	PID     int
+	Version string
+	Queues  []string
+	Kinds   []string
+	Slots   int
+	Lease   time.Duration
+}
+
+// Heartbeat starts or renews a worker's lease.
+func (s *Store) Heartbeat(ctx context.Context, w Worker) error {
+	renewed, err := exec(ctx, s.db, bind(`
+		UPDATE task_workers SET heartbeat_at = UTC_TIMESTAMP(6), suspected_at = NULL WHERE id = ?`, w.ID))
+	if err != nil || renewed > 0 {
+		return err
+	}
+	queues, _ := json.Marshal(w.Queues) // strings always encode
+	kinds, _ := json.Marshal(w.Kinds)
+	_, err = exec(ctx, s.db, bind(`
+		INSERT INTO task_workers (id, host, pid, version, queues, kinds, slots, lease_ms, started_at, heartbeat_at)
+		VALUES (?, LEFT(?, 255), ?, LEFT(?, 100), ?, ?, ?, ?, UTC_TIMESTAMP(6), UTC_TIMESTAMP(6))`,
+		w.ID, w.Host, w.PID, w.Version, string(queues), string(kinds), w.Slots, w.Lease.Milliseconds()))
+	return err
+}
+
+// Retire ends a worker's lease.
+func (s *Store) Retire(ctx context.Context, worker WorkerID) error {
+	_, err := exec(ctx, s.db, bind(`DELETE FROM task_workers WHERE id = ?`, worker))
+	return err
+}
+
+// A worker is declared dead in two steps. One that has been silent for half its lease is suspected; it is dead when
+// its lease has run out and it has been suspected for a fifth of the lease. After an outage of the server every lease
+// has run out, and that last wait gives live workers the time to come back.
+const (
+	overdue fragment = `suspected_at IS NULL AND heartbeat_at < UTC_TIMESTAMP(6) - INTERVAL lease_ms * 500 MICROSECOND`
+	dead    fragment = `suspected_at < UTC_TIMESTAMP(6) - INTERVAL lease_ms * 200 MICROSECOND
+		AND heartbeat_at < UTC_TIMESTAMP(6) - INTERVAL lease_ms * 1000 MICROSECOND`
+)
+
+// ExpireWorkers ends the leases of dead workers, whose jobs Strays then finds.
+// It returns how many workers are left and how many it removed.
+func (s *Store) ExpireWorkers(ctx context.Context) (left, removed int, err error) {
+	type row struct {
+		id            WorkerID
+		overdue, dead bool
+	}
+	rows, err := query(ctx, s.db, bind(`SELECT id, ?, IFNULL(?, 0) FROM task_workers`, overdue, dead),
+		func(r *row) []any { return []any{&r.id, &r.overdue, &r.dead} })
+	if err != nil {
+		return 0, 0, err
+	}
+	for _, worker := range rows {
+		var n int64
+		switch {
+		case worker.overdue:
+			_, err = exec(ctx, s.db, bind(`UPDATE task_workers SET suspected_at = UTC_TIMESTAMP(6) WHERE id = ? AND ?`, worker.id, overdue))
+		case worker.dead:
+			n, err = exec(ctx, s.db, bind(`DELETE FROM task_workers WHERE id = ? AND ?`, worker.id, dead))
+		}
+		if err != nil {
+			return 0, 0, err
+		}
+		removed += int(n)
+	}
+	return len(rows) - removed, removed, nil
+}

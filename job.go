@@ -1,0 +1,51 @@
+package quern
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Job is a row of task_queue as its handler sees it.
+type Job struct {
+	ID          int64
+	Kind        string
+	Queue       string
+	Params      Raw
+	Priority    uint32
+	Attempts    int // counts the attempt that is running, so it is 1 the first time
+	MaxAttempts int
+	Timeout     time.Duration
+	AvailableAt time.Time // when the job became due, in UTC
+	Meta        map[string]string
+}
+
+// Status is the value of a job's column status.
+type Status string
+
+// The statuses of a job.
+const (
+	Pending    Status = "pending"    // ready; taken in order of priority, then id
+	Delayed    Status = "delayed"    // waits for available_at
+	Blocked    Status = "blocked"    // waits for another job or a key
+	Processing Status = "processing" // held by one worker
+	Completed  Status = "completed"  // done; pruned after the queue's retention
+	Cancelled  Status = "cancelled"  // called off; pruned likewise
+	Failed     Status = "failed"     // out of attempts, or a permanent error; kept
+	Buried     Status = "buried"     // set aside on purpose; kept
+)
+
+// Failure is the params of a job that [OnFailure] enqueues. It describes the job that failed.
+type Failure struct {
+	ID       int64  `json:"id"`
+	Kind     string `json:"kind"`
+	Queue    string `json:"queue"`
+	Attempts int    `json:"attempts"`
+	Error    string `json:"error"`
+
+	// Params holds the failed job's params: as they are if they are JSON, and otherwise as a JSON string.
+	// It is null if they are too large to fit in another job; the failed row still has them.
+	Params json.RawMessage `json:"params"`
+
+	// ParamsBase64 marks a string in Params as the base64 of bytes that are not UTF-8.
+	ParamsBase64 bool `json:"params_base64,omitempty"`
+}

@@ -1,0 +1,136 @@
+package producer
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/store"
+)
+
+const (
+	// largeRow is the size from which a task gains nothing from sharing a commit, and would delay the others.
+	largeRow = 64 << 10
+	// stalled is how long one INSERT may hold up the next, in case its connection has gone silent.
+	stalled = 250 * time.Millisecond
+)
+
+// sharedCommits lets concurrent single enqueues ride one INSERT, since a durable commit costs far more than a row.
+// One INSERT has the turn at a time. Calls that arrive meanwhile wait, and all go in the next.
+type sharedCommits struct {
+	store *store.Store
+
+	mu      sync.Mutex
+	busy    bool
+	waiting []*call
+}
+
+type call struct {
+	ctx  context.Context
+	task quern.Task
+	id   int64
+	err  error
+	done chan struct{}
+}
+
+func (s *sharedCommits) insert(ctx context.Context, tasks []quern.Task) ([]int64, error) {
+	if len(tasks) != 1 || store.RowBytes(&tasks[0]) > largeRow {
+		return s.store.Enqueue(ctx, tasks)
+	}
+	s.mu.Lock()
+	if !s.busy {
+		s.busy = true
+		s.mu.Unlock()
+		defer s.takeTurn()()
+		return s.store.Enqueue(ctx, tasks)
+	}
+	c := &call{ctx: ctx, task: tasks[0], done: make(chan struct{})}
+	s.waiting = append(s.waiting, c)
+	s.mu.Unlock()
+
+	select {
+	case <-c.done:
+		if c.err != nil {
+			return nil, c.err
+		}
+		return []int64{c.id}, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// takeTurn returns the function that ends the turn. It ends by itself if the INSERT stalls.
+func (s *sharedCommits) takeTurn() (end func()) {
+	timer := time.AfterFunc(stalled, s.passTurn)
+	return func() {
+		if timer.Stop() {
+			s.passTurn()
+		}
+	}
+}
+
+func (s *sharedCommits) passTurn() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	calls := s.waiting
+	s.waiting, s.busy = nil, len(calls) > 0
+	if s.busy {
+		// The callers own this goroutine: it ends when they have their answers, or have all given up.
+		go func() {
+			defer s.takeTurn()()
+			s.answer(calls)
+		}()
+	}
+}
+
+func (s *sharedCommits) answer(calls []*call) {
+	var live []*call
+	var tasks []quern.Task
+	for _, c := range calls {
+		if c.ctx.Err() == nil {
+			live, tasks = append(live, c), append(tasks, c.task)
+		}
+	}
+	if len(live) == 0 {
+		return
+	}
+	ctx, release := whileAnyWaits(live)
+	ids, err := s.store.Enqueue(ctx, tasks)
+	release()
+	if store.IsRefusal(err) && len(live) > 1 {
+		// Nothing was inserted, and one task may be to blame.
+		s.answer(live[:len(live)/2])
+		s.answer(live[len(live)/2:])
+		return
+	}
+	for i, c := range live {
+		if c.err = err; err == nil {
+			c.id = ids[i]
+		} else if c.ctx.Err() != nil {
+			c.err = c.ctx.Err()
+		}
+		close(c.done)
+	}
+}
+
+// whileAnyWaits returns a context that ends once those of all the calls have.
+func whileAnyWaits(calls []*call) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var gone atomic.Int64
+	stops := make([]func() bool, len(calls))
+	for i, c := range calls {
+		stops[i] = context.AfterFunc(c.ctx, func() {
+			if gone.Add(1) == int64(len(calls)) {
+				cancel()
+			}
+		})
+	}
+	return ctx, func() {
+		for _, stop := range stops {
+			stop()
+		}
+		cancel()
+	}
+}

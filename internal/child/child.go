@@ -3,9 +3,11 @@
 package child
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"runtime"
+	"syscall"
 )
 
 // Process is a child that has been started.
@@ -17,7 +19,9 @@ type Process struct {
 
 // Start starts cmd in a process group of its own.
 func Start(cmd *exec.Cmd) (*Process, error) {
-	cmd.SysProcAttr = attributes()
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
+	cmd.SysProcAttr.Setpgid = true
+	dieWithParent(cmd.SysProcAttr)
 	p := &Process{exited: make(chan struct{})}
 	started := make(chan error)
 	go func() {

@@ -20,18 +20,19 @@ const forms = `write it as "user:password@tcp(host:3306)/database" or "mysql://u
 // Parse reads the driver's form, user:password@tcp(host:3306)/database?options, or a mysql:// URL with the same
 // options. A URL names a Unix socket with the option socket.
 func Parse(text string) (*mysql.Config, error) {
+	text = strings.TrimSpace(text)
 	parse := mysql.ParseDSN
 	if scheme, _, _ := strings.Cut(text, "://"); strings.EqualFold(scheme, "mysql") || strings.EqualFold(scheme, "mariadb") {
 		parse = parseURL
 	}
-	config, err := parse(strings.TrimSpace(text))
+	config, err := parse(text)
 	switch {
 	case err != nil:
 		// The parsers' messages quote pieces of the text, and in a malformed DSN any piece may be the password.
 		return nil, errors.New("the DSN, or one of its options, is malformed: " + forms + "; in a URL, percent-encode the password")
 	case config.DBName == "":
 		return nil, errors.New("the DSN names no database: " + forms)
-	case !strings.Contains(text, "(") && !strings.Contains(text, "://") && config.Net != "tcp" && config.Net != "unix":
+	case config.Addr == "" && config.Net != "tcp" && config.Net != "unix":
 		return nil, errors.New("the DSN has no tcp(...) around its address: " + forms)
 	}
 	return config, nil

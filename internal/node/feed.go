@@ -122,19 +122,19 @@ func (f *Feed) claim(ctx context.Context, i int, filter store.Filter, limit, hel
 	limit = min(limit, f.batchLimit)
 	cut, alone := false, false
 	f.turn, f.nextBytes = i+1, 0
-	accept := func(job *store.Claimed) bool {
+	accept := func(rescues, paramsBytes int) bool {
 		switch {
 		case alone:
-		case isSuspect(job) && held > 0:
+		case isSuspect(rescues) && held > 0:
 			f.solitude.needed(time.Now())
 			f.turn = i // or the other lanes would fill the node again each time it has emptied
-		case held > 0 && heldBytes+job.ParamsBytes > maxHeldBytes:
-			f.nextBytes = job.ParamsBytes
+		case held > 0 && heldBytes+paramsBytes > maxHeldBytes:
+			f.nextBytes = paramsBytes
 		default:
-			if alone = isSuspect(job); alone {
+			if alone = isSuspect(rescues); alone {
 				f.solitude = newSolitude(f.node.Lease)
 			}
-			held, heldBytes = held+1, heldBytes+job.ParamsBytes
+			held, heldBytes = held+1, heldBytes+paramsBytes
 			return true
 		}
 		cut = true

@@ -45,7 +45,7 @@ func (n *Node) claim(ctx context.Context, request store.ClaimRequest) ([]*Job, s
 	for _, job := range jobs {
 		n.held[job] = struct{}{}
 		n.heldBytes += job.ParamsBytes
-		if isSuspect(&job.Claimed) {
+		if isSuspect(job.Rescues) {
 			n.suspects++
 		}
 	}
@@ -58,7 +58,7 @@ func (n *Node) Forget(jobs ...*Job) {
 	for _, job := range jobs {
 		delete(n.held, job)
 		n.heldBytes -= job.ParamsBytes
-		if isSuspect(&job.Claimed) {
+		if isSuspect(job.Rescues) {
 			n.suspects--
 		}
 	}

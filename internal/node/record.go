@@ -11,7 +11,7 @@ import (
 
 const (
 	// maxBatch is the most rows that one transaction claims, records, promotes or prunes.
-	maxBatch = 1000
+	maxBatch = 2000
 	// maxBatchErrorBytes keeps a batch's errors, in hex, within a max_allowed_packet of 1 MB.
 	maxBatchErrorBytes = 256 << 10
 )

@@ -1,10 +1,6 @@
 package node
 
-import (
-	"time"
-
-	"github.com/quern-queue/quern/internal/store"
-)
+import "time"
 
 const (
 	// suspectRescues is the number of rescues from which a job may be what kills its workers, and so runs alone.
@@ -13,7 +9,7 @@ const (
 	MaxRescues = 5
 )
 
-func isSuspect(job *store.Claimed) bool { return job.Rescues >= suspectRescues }
+func isSuspect(rescues int) bool { return rescues >= suspectRescues }
 
 // solitude makes room for a suspect: the node stops claiming until it holds nothing.
 //

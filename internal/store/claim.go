@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -15,7 +14,7 @@ import (
 
 // inlineParams is the size up to which params come with the rows that a claim looks at. Larger ones are read only
 // for the jobs that it takes.
-const inlineParams = 16 << 10
+const inlineParams = 8 << 10
 
 // Claim identifies one holding of one job. Every write for a job checks that its claim is still the row's.
 type Claim struct {
@@ -73,7 +72,7 @@ type ClaimRequest struct {
 	From   Position
 	Limit  int
 	// Accept is shown each job in order, before large params are read. The claim ends before the first it refuses.
-	Accept func(*Claimed) bool
+	Accept func(rescues, paramsBytes int) bool
 }
 
 // Batch is the outcome of a claim.
@@ -83,13 +82,14 @@ type Batch struct {
 	More bool     // the queue may hold more ready jobs
 }
 
-// claimRow is a row as the claim's SELECT returns it.
+// claimRow is a row as the claim's SELECT returns it. Numbers are int64, which database/sql need not convert.
 type claimRow struct {
-	Claimed
+	id, priority, attempts, maxAttempts, timeout, claims, rescues, paramsBytes, dueAt int64
+
+	kind            string
+	onFailure, meta []byte
 	params          []byte
 	isBase64, due   bool
-	timeout, dueAt  int64
-	onFailure, meta sql.NullString
 }
 
 // Claim marks pending jobs as held by the worker and returns them, best priority first.
@@ -107,16 +107,16 @@ func (s *Store) Claim(ctx context.Context, request ClaimRequest) (Batch, error) 
 		var taken, early []int64
 		for i := range rows {
 			row := &rows[i]
-			position := Position{int64(row.Priority), row.ID}
-			if row.due && !request.Accept(&row.Claimed) {
+			position := Position{row.priority, row.id}
+			if row.due && !request.Accept(int(row.rescues), int(row.paramsBytes)) {
 				batch.Next, batch.More, rows = position, true, rows[:i]
 				break
 			}
 			batch.Next = Position{position.Key, position.ID + 1}
 			if row.due {
-				taken = append(taken, row.ID)
+				taken = append(taken, row.id)
 			} else {
-				early = append(early, row.ID)
+				early = append(early, row.id)
 			}
 		}
 		if err := readLargeParams(ctx, tx, rows); err != nil {
@@ -140,7 +140,7 @@ func (s *Store) Claim(ctx context.Context, request ClaimRequest) (Batch, error) 
 }
 
 func lockPending(ctx context.Context, tx Session, request ClaimRequest) ([]claimRow, error) {
-	return query(ctx, tx, bind(`
+	return appendRows(ctx, make([]claimRow, 0, request.Limit), tx, bind(`
 		SELECT id, kind, priority, attempts, max_attempts, timeout_seconds, on_failure, meta, claims, rescues,
 		       IFNULL(LENGTH(params), 0), IF(LENGTH(params) <= ?, params, NULL), params_base64 <> 0,
 		       available_at <= UTC_TIMESTAMP(6),
@@ -153,8 +153,8 @@ func lockPending(ctx context.Context, tx Session, request ClaimRequest) ([]claim
 		inlineParams, request.Queue, request.From.onward(), request.Filter.matches(), request.Limit),
 		func(r *claimRow) []any {
 			return []any{
-				&r.ID, &r.Kind, &r.Priority, &r.Attempts, &r.MaxAttempts, &r.timeout, &r.onFailure, &r.meta, &r.Claim.Number,
-				&r.Rescues, &r.ParamsBytes, &r.params, &r.isBase64, &r.due, &r.dueAt,
+				&r.id, &r.kind, &r.priority, &r.attempts, &r.maxAttempts, &r.timeout, &r.onFailure, &r.meta, &r.claims,
+				&r.rescues, &r.paramsBytes, &r.params, &r.isBase64, &r.due, &r.dueAt,
 			}
 		})
 }
@@ -163,17 +163,17 @@ func readLargeParams(ctx context.Context, tx Session, rows []claimRow) error {
 	var ids []int64
 	large := map[int64]*claimRow{}
 	for i := range rows {
-		if row := &rows[i]; row.due && row.ParamsBytes > inlineParams {
-			ids, large[row.ID] = append(ids, row.ID), row
+		if row := &rows[i]; row.due && row.paramsBytes > inlineParams {
+			ids, large[row.id] = append(ids, row.id), row
 		}
 	}
 	if len(ids) == 0 {
 		return nil
 	}
 	found, err := query(ctx, tx, bind(`SELECT id, params FROM task_queue FORCE INDEX (PRIMARY) WHERE ?`, idIn(ids)),
-		func(r *claimRow) []any { return []any{&r.ID, &r.params} })
+		func(r *claimRow) []any { return []any{&r.id, &r.params} })
 	for i := range found {
-		large[found[i].ID].params = found[i].params
+		large[found[i].id].params = found[i].params
 	}
 	return err
 }
@@ -202,23 +202,24 @@ func setStatus(ctx context.Context, tx Session, ids []int64, status quern.Status
 }
 
 func (r *claimRow) claimed(request ClaimRequest) Claimed {
-	job := r.Claimed
-	job.Claim = Claim{job.ID, request.Worker, job.Claim.Number + 1}
-	job.Queue = request.Queue
-	job.Kind = trimName(job.Kind)
-	job.OnFailure = trimName(r.onFailure.String)
-	job.Timeout = time.Duration(r.timeout) * time.Second
-	job.AvailableAt = time.UnixMicro(r.dueAt).UTC()
-	job.Params = r.params
+	job := Claimed{
+		Job: quern.Job{
+			ID: r.id, Kind: trimName(r.kind), Queue: request.Queue, Params: r.params, Priority: uint32(r.priority),
+			Attempts: int(r.attempts), MaxAttempts: int(r.maxAttempts), Timeout: time.Duration(r.timeout) * time.Second,
+			AvailableAt: time.UnixMicro(r.dueAt).UTC(),
+		},
+		Claim:     Claim{r.id, request.Worker, uint32(r.claims + 1)},
+		OnFailure: trimName(string(r.onFailure)), Rescues: int(r.rescues), ParamsBytes: int(r.paramsBytes),
+	}
 	if r.isBase64 {
 		var err error
 		if job.Params, err = base64.StdEncoding.AppendDecode(nil, r.params); err != nil {
 			job.Damage = fmt.Errorf("params_base64 is set, but params are not base64: %w", err)
 		}
 	}
-	if r.meta.Valid {
+	if r.meta != nil {
 		var meta map[string]string
-		if json.Unmarshal([]byte(r.meta.String), &meta) == nil { // a job is worth more than its trace
+		if json.Unmarshal(r.meta, &meta) == nil { // a job is worth more than its trace
 			job.Meta = meta
 		}
 	}

@@ -31,8 +31,8 @@ func CheckTx(ctx context.Context, tx Session) error {
 
 // CompleteIn completes a job within its handler's transaction, or returns ErrNotOwned.
 func CompleteIn(ctx context.Context, tx Session, result Result) error {
-	n, err := complete(ctx, tx, []Result{result},
-		bind("status = 'processing' AND worker_id = ? AND claims = ?", result.Worker, result.Number))
+	results := []Result{result}
+	n, err := complete(ctx, tx, results, fence(results))
 	if err == nil && n == 0 {
 		return ErrNotOwned
 	}

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -50,39 +51,58 @@ func ErrorText(text string) string {
 }
 
 // Record commits results, and ignores those whose claim no longer owns its job; so it is safe to repeat after an
-// error. It returns the claims that it could not record yet because another session has their rows locked.
+// error. There must be at least one. It returns the claims that it could not record yet because another session has their rows locked.
 // by names this process in the history of errors.
 func (s *Store) Record(ctx context.Context, results []Result, by string) (locked map[Claim]bool, err error) {
-	claims := make([]Claim, len(results))
-	for i := range results {
-		claims[i] = results[i].Claim
-	}
-	err = s.transact(ctx, func(tx Session) error {
-		owned, err := owning(ctx, tx, claims, "FOR UPDATE SKIP LOCKED")
-		if err != nil {
+	results = slices.Clone(results)
+	err = s.transact(ctx, func(tx Session) (err error) {
+		if results, locked, err = lockOwned(ctx, tx, results); err != nil {
 			return err
 		}
-		var completed, others []Result
-		var missing []Claim
-		for _, result := range results {
-			switch {
-			case !owned[result.Claim]:
-				missing = append(missing, result.Claim)
-			case result.Status == quern.Completed:
-				completed = append(completed, result)
-			default:
-				others = append(others, result)
+		var others []Result
+		for i := range results {
+			if results[i].Status != quern.Completed {
+				others = append(others, results[i])
 			}
 		}
-		if locked, err = owning(ctx, tx, missing, ""); err != nil {
-			return err
-		}
+		completed := slices.DeleteFunc(results, func(r Result) bool { return r.Status != quern.Completed })
 		if _, err := complete(ctx, tx, completed, "TRUE"); err != nil {
 			return err
 		}
 		return settle(ctx, tx, others, by)
 	})
 	return locked, err
+}
+
+// fence matches the rows that the results' claims still own. The results are in order of id.
+func fence(results []Result) fragment {
+	return bind("status = 'processing' AND worker_id = ? + 0 AND claims = ? + 0",
+		perJob(results, func(r *Result) WorkerID { return r.Worker }),
+		perJob(results, func(r *Result) uint32 { return r.Number }))
+}
+
+// lockOwned locks the rows of results without waiting, and keeps the results whose claims own the rows it got.
+func lockOwned(ctx context.Context, tx Session, results []Result) (_ []Result, locked map[Claim]bool, _ error) {
+	// Nearly always that is all of them, and a count says so without the rows being sent.
+	var count int
+	ids := sortedIDs(results)
+	err := queryRow(ctx, tx, bind(`
+		SELECT COUNT(*) FROM task_queue FORCE INDEX (PRIMARY) WHERE ? AND ? FOR UPDATE SKIP LOCKED`,
+		idIn(ids), fence(results)), &count)
+	if err != nil || count == len(results) {
+		return results, nil, err
+	}
+	claims := make([]Claim, len(results))
+	for i := range results {
+		claims[i] = results[i].Claim
+	}
+	owned, err := owning(ctx, tx, claims, "FOR UPDATE SKIP LOCKED")
+	if err != nil {
+		return nil, nil, err
+	}
+	locked, err = owning(ctx, tx, slices.DeleteFunc(claims, func(c Claim) bool { return owned[c] }), "")
+	maps.DeleteFunc(locked, func(c Claim, _ bool) bool { return owned[c] }) // a newer claim on the same job
+	return slices.DeleteFunc(results, func(r Result) bool { return !owned[r.Claim] }), locked, err
 }
 
 // Owning returns those of the claims that still own their jobs. It takes no locks.
@@ -124,7 +144,7 @@ func sortedIDs(results []Result) []int64 {
 func durationMS(r *Result) int64 { return min(r.Duration.Milliseconds(), math.MaxUint32) }
 
 // complete is the hot path: it writes no more than a completion must. It returns how many rows passed the fence.
-func complete(ctx context.Context, tx Session, results []Result, fence fragment) (int64, error) {
+func complete(ctx context.Context, tx Session, results []Result, condition fragment) (int64, error) {
 	if len(results) == 0 {
 		return 0, nil
 	}
@@ -134,7 +154,7 @@ func complete(ctx context.Context, tx Session, results []Result, fence fragment)
 		SET status = 'completed', worker_id = 0, updated_at = UTC_TIMESTAMP(6),
 		    attempts = LEAST(attempts + 1, 4294967295), duration_ms = ?
 		WHERE ? AND ?`,
-		perJob(results, durationMS), idIn(ids), fence))
+		perJob(results, durationMS), idIn(ids), condition))
 }
 
 // settle writes every outcome other than completion, to rows that tx has locked.

@@ -58,12 +58,16 @@ func exec(ctx context.Context, on Session, statement fragment) (int64, error) {
 
 // query runs a statement and returns its rows. columns lists where in a T each column goes.
 func query[T any](ctx context.Context, on Session, statement fragment, columns func(*T) []any) ([]T, error) {
+	return appendRows(ctx, nil, on, statement, columns)
+}
+
+// appendRows is query for a caller that knows how many rows to expect.
+func appendRows[T any](ctx context.Context, all []T, on Session, statement fragment, columns func(*T) []any) ([]T, error) {
 	rows, err := on.QueryContext(ctx, string(statement))
 	if err != nil {
 		return nil, Explain(err)
 	}
 	defer rows.Close()
-	var all []T
 	var row T
 	targets := columns(&row)
 	for rows.Next() {

@@ -28,16 +28,6 @@ var (
 	databases atomic.Int64
 )
 
-// Run runs a package's tests, and then stops the server that they shared. Call it from TestMain.
-func Run(m interface{ Run() int }) int {
-	defer func() {
-		if shared != nil {
-			_ = shared.Close()
-		}
-	}()
-	return m.Run()
-}
-
 func start(flags ...string) (*localdb.Server, error) {
 	program, err := localdb.Find()
 	if err != nil {
@@ -191,7 +181,7 @@ func (db *DB) Text(query string, args ...any) string {
 }
 
 // Patience is how long a test waits for something that should happen. Only a failing test takes that long.
-const Patience = 2 * time.Minute
+const Patience = time.Minute
 
 // Await waits until the Text of a query is want.
 func (db *DB) Await(want, query string, args ...any) {

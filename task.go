@@ -22,6 +22,7 @@ type Task struct {
 	Timeout     time.Duration // 0 leaves it to the handler
 	OnFailure   string        // "" leaves it to the handler
 	Meta        map[string]string
+	BatchID     int64 // set by the scheduler on the jobs of one tick; 0 is none
 
 	err error
 }

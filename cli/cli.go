@@ -17,14 +17,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quern-queue/quern/producer"
+	"github.com/quern-queue/quern/scheduler"
 	"github.com/quern-queue/quern/worker"
 )
 
 // App is what an application adds to the commands. The zero value is the plain quern.
 type App struct {
-	// Handlers registers the application's handlers. The command enqueue calls it too, on a worker that never runs,
-	// to learn each kind's queue and other defaults.
+	// Handlers registers the application's handlers. The commands enqueue and schedule call it too, on a worker that
+	// never runs, to learn each kind's queue and other defaults.
 	Handlers func(w *worker.Worker)
+	// Schedules run beside those of the config file.
+	Schedules []scheduler.Schedule
 	// WorkerMiddleware wraps every handler.
 	WorkerMiddleware []worker.Middleware
 	// ProducerMiddleware wraps what the commands enqueue.
@@ -69,20 +72,29 @@ func (s *session) rootCommand(name string) *cobra.Command {
 			if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), applyVariables(cmd.Flags())); err != nil {
 				return err
 			}
-			s.parsed, s.dsnFlagGiven = true, cmd.Flags().Changed("dsn")
+			s.parsed = true
 			return nil
 		},
 	}
 	flags := root.PersistentFlags()
-	flags.StringVar(&s.dsnFlag, "dsn", "", "the database, as user:password@tcp(host:3306)/name or a mysql:// URL [$QUERN_DSN]")
+	flags.String("dsn", "", "the database, as user:password@tcp(host:3306)/name or a mysql:// URL [$QUERN_DSN]")
+	s.dsnFlag = flags.Lookup("dsn")
 	flags.StringVar(&s.configPath, "config", "", "the config `file` (default ./config.yaml, if there is one)")
 	flags.TextVar(&s.logLevel, "log-level", s.logLevel, "the lowest `level` to log: debug, info, warn or error")
 	flags.BoolVar(&s.logJSON, "log-json", false, "log JSON lines instead of text")
 	settableByVariable(flags, "config", "log-level", "log-json")
 
-	root.AddCommand(s.migrateCommand(), s.enqueueCommand(), s.workCommand(), s.statsCommand(), versionCommand())
+	root.AddCommand(s.migrateCommand(), s.enqueueCommand(), s.workCommand(), s.scheduleCommand(), s.statsCommand(), versionCommand())
 	root.AddCommand(s.app.Commands...)
 	return root
+}
+
+// group returns a command that only holds others. Cobra would answer a mistyped one with help and exit 0.
+func group(name, short string) *cobra.Command {
+	return &cobra.Command{
+		Use: name, Short: short, Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return misusef("%s needs a subcommand", name) },
+	}
 }
 
 // misuse is an error in how a command was called.

@@ -1,19 +1,18 @@
 package cli
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
+	"context"
+	"database/sql"
 	"fmt"
-	"io"
+	"os"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/quern-queue/quern"
-	"github.com/quern-queue/quern/internal/config"
+	"github.com/quern-queue/quern/internal/timetext"
+	"github.com/quern-queue/quern/internal/usersql"
 	"github.com/quern-queue/quern/producer"
 	"github.com/quern-queue/quern/worker"
 )
@@ -34,16 +33,22 @@ func (e enqueued) String() string {
 func (s *session) enqueueCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "enqueue KIND [PARAMS]",
-		Short: "Enqueue a job and print its id",
-		Long: `Enqueue a job and print its id.
+		Short: "Enqueue a job and print its id, or many and print their count",
+		Long: `Enqueue a job and print its id, or many, all or none, and print their count.
 
 PARAMS is JSON, or - to read it from standard input. What the flags leave out comes from the kind's handler,
-if this program has one.`,
-		Example: `  quern enqueue send_mail '{"to":"a@example.com"}' --delay 30m`,
-		Args:    cobra.RangeArgs(1, 2),
+if this program or its config has one.`,
+		Example: `  quern enqueue send_mail '{"to":"a@example.com"}' --delay 30m
+  quern enqueue send_mail --from-file mails.jsonl
+  quern enqueue remind --from-sql 'SELECT id, email FROM users WHERE trial = 1'`,
+		Args: cobra.RangeArgs(1, 2),
 	}
 	readOptions := taskFlags(cmd)
-	raw := cmd.Flags().Bool("raw", false, "take the params as they are, without checking that they are JSON")
+	flags := cmd.Flags()
+	raw := flags.Bool("raw", false, "take the params as they are, without checking that they are JSON")
+	fromFile := flags.String("from-file", "", "enqueue a job for each line of this JSON Lines `file`, or of standard input for -")
+	fromSQL := flags.String("from-sql", "", "enqueue a job for each row of this `SELECT`, with the row as a JSON object")
+	cmd.MarkFlagsMutuallyExclusive("from-file", "from-sql")
 	report := reports(cmd, enqueued.String)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -51,31 +56,74 @@ if this program has one.`,
 		if err != nil {
 			return misuse{err}
 		}
-		w, err := s.worker(worker.Config{})
+		if len(args) == 2 && (flags.Changed("from-file") || flags.Changed("from-sql")) {
+			return misusef("each line or row is a job's params, so leave PARAMS out")
+		}
+		w, err := s.goWorker(worker.Config{})
 		if err != nil {
 			return err
 		}
-		kind := w.Kind(args[0])
-		if err := kind.New(nil, options...).Validate(); err != nil {
+		task := s.kinds(w)(args[0]).New(nil, options...)
+		if err := task.Validate(); err != nil {
 			return misuse{err}
 		}
 		db, err := s.db()
 		if err != nil {
 			return err
 		}
-		p := producer.New(db, s.app.ProducerMiddleware...)
 
-		params, err := readParams(cmd.InOrStdin(), args[1:], *raw)
+		var result enqueued
+		switch p := producer.New(db, s.app.ProducerMiddleware...); {
+		case flags.Changed("from-file"):
+			result.Count, err = enqueueFile(cmd, p, task, *fromFile, *raw)
+		case flags.Changed("from-sql"):
+			result.Count, err = enqueueRows(cmd.Context(), p, task, db, *fromSQL)
+		default:
+			result.ID, err = enqueueOne(cmd, p, task, args[1:], *raw)
+		}
 		if err != nil {
 			return err
 		}
-		id, err := p.Enqueue(cmd.Context(), kind.New(params, options...))
-		if err != nil {
-			return err
-		}
-		return report(enqueued{ID: &id})
+		return report(result)
 	}
 	return cmd
+}
+
+func enqueueOne(cmd *cobra.Command, p *producer.Producer, task quern.Task, params []string, raw bool) (_ *int64, err error) {
+	if len(params) > 0 {
+		if task.Params, err = readParams(cmd.InOrStdin(), params[0], raw); err != nil {
+			return nil, err
+		}
+	}
+	id, err := p.Enqueue(cmd.Context(), task)
+	return &id, err
+}
+
+func enqueueFile(cmd *cobra.Command, p *producer.Producer, template quern.Task, path string, raw bool) (*int, error) {
+	input, name := cmd.InOrStdin(), "standard input"
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		input, name = file, path
+	}
+	count, err := p.EnqueueSeq(cmd.Context(), withProgress(lines(input, name, raw, template)))
+	return &count, err
+}
+
+func enqueueRows(ctx context.Context, p *producer.Producer, template quern.Task, db *sql.DB, text string) (*int, error) {
+	var query usersql.Query
+	statement, err := usersql.ParseSelect(text)
+	if err == nil {
+		query, err = statement.Bind(nil)
+	}
+	if err != nil {
+		return nil, misusef("--from-sql: %w", err)
+	}
+	count, err := p.EnqueueSeq(ctx, withProgress(usersql.Tasks(ctx, db, query, template)))
+	return &count, err
 }
 
 // taskFlags declares the flags that are options of a task, and returns the function that reads those given.
@@ -93,7 +141,7 @@ func taskFlags(cmd *cobra.Command) func() ([]quern.Option, error) {
 	return func() (options []quern.Option, err error) {
 		var when time.Time
 		if flags.Changed("at") {
-			if when, err = config.ParseTime(*at, time.Local); err != nil {
+			if when, err = timetext.ParseTime(*at, time.Local); err != nil {
 				return nil, fmt.Errorf("--at: %w", err)
 			}
 		}
@@ -108,42 +156,4 @@ func taskFlags(cmd *cobra.Command) func() ([]quern.Option, error) {
 		})
 		return options, nil
 	}
-}
-
-var errTooLarge = errors.New("params are over the limit of 4 MiB: store the data elsewhere and enqueue a reference to it")
-
-func readParams(stdin io.Reader, args []string, raw bool) (params quern.Raw, err error) {
-	if len(args) == 0 {
-		return nil, nil
-	}
-	if params = quern.Raw(args[0]); args[0] == "-" {
-		const slack = 16 // for a byte order mark and a final line break
-		if params, err = io.ReadAll(io.LimitReader(stdin, quern.MaxParamsBytes+slack)); err != nil {
-			return nil, err
-		}
-		if len(params) == quern.MaxParamsBytes+slack {
-			return nil, errTooLarge
-		}
-		if !raw {
-			params = bytes.TrimSpace(bytes.TrimPrefix(params, []byte("\uFEFF")))
-		}
-	}
-	if raw {
-		return params, nil
-	}
-	return params, checkJSON(params)
-}
-
-func checkJSON(params []byte) error {
-	if !utf8.Valid(params) {
-		return errors.New("params are not UTF-8: convert them, or pass --raw to enqueue the bytes as they are")
-	}
-	if json.Valid(params) {
-		return nil
-	}
-	err := json.Unmarshal(params, new(json.RawMessage))
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		err = fmt.Errorf("%w at byte %d", err, syntax.Offset)
-	}
-	return fmt.Errorf("params are not JSON (%w): correct them, or pass --raw to enqueue them as they are", err)
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/quern-queue/quern/internal/config"
+	"github.com/quern-queue/quern/internal/timetext"
 )
 
 const variableAnnotation = "quern-variable"
@@ -54,7 +54,7 @@ func (d *duration) String() string {
 }
 
 func (d *duration) Set(text string) error {
-	parsed, err := config.ParseDuration(text)
+	parsed, err := timetext.ParseDuration(text)
 	*d = duration(parsed)
 	return err
 }

@@ -11,10 +11,10 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/quern-queue/quern/internal/config"
 	"github.com/quern-queue/quern/internal/dsn"
-	"github.com/quern-queue/quern/worker"
 )
 
 // session is one run of the program: its global flags, and what they lead to, loaded when a command first needs it.
@@ -22,11 +22,10 @@ type session struct {
 	app    App
 	parsed bool // the command line was accepted
 
-	dsnFlag      string
-	dsnFlagGiven bool
-	configPath   string
-	logLevel     slog.Level
-	logJSON      bool
+	dsnFlag    *pflag.Flag
+	configPath string
+	logLevel   slog.Level
+	logJSON    bool
 
 	file *config.File
 	pool *sql.DB
@@ -76,8 +75,8 @@ func (s *session) database() (*mysql.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.dsnFlagGiven {
-		return parseDSN("--dsn", s.dsnFlag)
+	if s.dsnFlag.Changed {
+		return parseDSN("--dsn", s.dsnFlag.Value.String())
 	}
 	inVariable := os.Getenv("QUERN_DSN")
 	inFile, err := file.DSN()
@@ -119,21 +118,4 @@ func (s *session) db() (*sql.DB, error) {
 	}
 	s.pool, err = dsn.Open(database, s.logger())
 	return s.pool, err
-}
-
-// worker returns a worker that has every handler.
-func (s *session) worker(settings worker.Config) (*worker.Worker, error) {
-	var err error
-	if settings.MySQL, err = s.database(); err != nil {
-		return nil, err
-	}
-	settings.Logger, settings.Middleware = s.logger(), s.app.WorkerMiddleware
-	w, err := worker.New(settings)
-	if err != nil {
-		return nil, err
-	}
-	if s.app.Handlers != nil {
-		s.app.Handlers(w)
-	}
-	return w, nil
 }

@@ -2,23 +2,26 @@ package cli
 
 import (
 	"context"
-	"log/slog"
-	"os"
-	"os/signal"
+	"errors"
+	"runtime/metrics"
 	"strings"
-	"sync"
-	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/quern-queue/quern/internal/trouble"
 	"github.com/quern-queue/quern/worker"
 )
+
+// ErrNoHandlers is the error of the command work when neither the application nor the config has a handler.
+var ErrNoHandlers = errors.New("there are no handlers: add some to config.yaml, or name the file with --config")
 
 func (s *session) workCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "work",
-		Short: "Run jobs until stopped",
-		Long: `Run jobs until stopped. While the database is away, it waits.
+		Short: "Run jobs and schedules until stopped",
+		Long: `Run jobs and schedules until stopped. While the database is away, it waits.
 
 SIGTERM or SIGINT stops it claiming and lets running jobs finish. A second signal, or --shutdown-timeout,
 cancels them and hands them back without spending an attempt.`,
@@ -34,11 +37,15 @@ cancels them and hands them back without spending an attempt.`,
 	flags.BoolVar(&settings.Once, "once", false, "run one job, if one is ready, and exit")
 	flags.BoolVar(&settings.Drain, "drain", false, "exit once no job is pending, processing, or a retry due within a minute")
 	flags.IntVar(&settings.MaxJobs, "max-jobs", 0, "exit after running this many jobs")
-	settableByVariable(flags, "queue", "concurrency", "shutdown-timeout", "lease", "max-jobs")
+	var limits limits
+	durationFlag(flags, &limits.time, "max-time", "exit after this long, once the running jobs have finished")
+	flags.Uint64Var(&limits.megabytes, "memory", 0, "exit when this process uses so many `MB`, once the running jobs have finished")
+	noSchedule := flags.Bool("no-schedule", false, "do not run the schedules")
+	settableByVariable(flags, "queue", "concurrency", "shutdown-timeout", "lease", "max-jobs", "max-time", "memory", "no-schedule")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if settings.Concurrency < 1 {
-			return misusef("--concurrency is %d: it must be at least 1", settings.Concurrency)
+		if settings.Concurrency < 1 || settings.MaxJobs < 0 {
+			return misusef("--concurrency must be at least 1, and --max-jobs at least 0")
 		}
 		for i, queue := range settings.Queues {
 			settings.Queues[i] = strings.TrimSpace(queue)
@@ -59,37 +66,75 @@ cancels them and hands them back without spending an attempt.`,
 		if !flags.Changed("lease") {
 			settings.Lease = file.Worker.Lease
 		}
-		w, err := s.worker(settings)
-		if err != nil {
-			return err
-		}
-		ctx, release := untilSignal(cmd.Context(), s.logger(), w.Abort)
-		defer release()
-		return w.Run(ctx)
+		return s.work(cmd.Context(), settings, limits, !*noSchedule)
 	}
 	return cmd
 }
 
-// untilSignal returns a context that the first SIGTERM or SIGINT ends. The second calls abort.
-// Only long-running commands trap signals: any other dies of one, which rolls back what it has not committed.
-func untilSignal(ctx context.Context, log *slog.Logger, abort func()) (_ context.Context, release func()) {
-	ctx, stop := context.WithCancel(ctx)
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
-	var listener sync.WaitGroup
-	listener.Go(func() {
-		if received, ok := <-signals; ok {
-			log.Info("stopping; a second signal cancels what still runs", "signal", received.String())
-			stop()
-		}
-		if _, ok := <-signals; ok {
-			abort()
-		}
-	})
-	return ctx, func() {
-		signal.Stop(signals)
-		close(signals)
-		listener.Wait()
-		stop()
+func (s *session) work(ctx context.Context, settings worker.Config, limits limits, schedule bool) error {
+	w, err := s.goWorker(settings)
+	if err != nil {
+		return err
 	}
+	if s.app.Handlers == nil && len(s.file.Handlers) == 0 {
+		return ErrNoHandlers
+	}
+	if err := s.addConfigHandlers(w); err != nil {
+		return err
+	}
+	ctx, release := untilSignal(ctx, s.logger(), w.Abort)
+	defer release()
+
+	// The group ends with the worker, and the worker stops if the scheduler fails.
+	group, ctx := errgroup.WithContext(ctx)
+	beside, stopBeside := context.WithCancel(ctx)
+	defer stopBeside()
+	if schedule && s.hasSchedules() {
+		sch, err := s.scheduler(w, settings.Lease)
+		if err != nil {
+			return err
+		}
+		defer sch.Close()
+		group.Go(func() error { return sch.Run(beside) })
+		if settings.Drain || settings.Once { // or it could exit just before a tick that is due
+			select {
+			case <-sch.CaughtUp():
+			case <-ctx.Done():
+			}
+		}
+	}
+	group.Go(func() error {
+		if limit := limits.await(beside); limit != "" {
+			s.logger().Info("stopping once the running jobs have finished", "limit", limit)
+			w.Stop()
+		}
+		return nil
+	})
+	group.Go(func() error {
+		defer stopBeside()
+		return w.Run(ctx)
+	})
+	return group.Wait()
+}
+
+// limits end a worker, for its supervisor to start a fresh one. Zero is no limit.
+type limits struct {
+	time      time.Duration
+	megabytes uint64
+}
+
+// await returns the flag of the first limit that is reached, or "" if ctx ends first.
+func (l limits) await(ctx context.Context) string {
+	start := time.Now()
+	for (l.time > 0 || l.megabytes > 0) && trouble.Sleep(ctx, 100*time.Millisecond) {
+		if l.time > 0 && time.Since(start) >= l.time {
+			return "--max-time"
+		}
+		memory := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+		metrics.Read(memory)
+		if l.megabytes > 0 && (memory[0].Value.Uint64()-memory[1].Value.Uint64())>>20 >= l.megabytes {
+			return "--memory"
+		}
+	}
+	return ""
 }

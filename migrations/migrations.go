@@ -56,7 +56,20 @@ func Up(ctx context.Context, db *sql.DB) error {
 	if err != nil {
 		return err
 	}
-	_, err = provider.Up(ctx) // the provider is not closed, since that would close db
+	if _, err = provider.Up(ctx); err != nil { // the provider is not closed, since that would close db
+		return store.Explain(err)
+	}
+	return restoreDropped(ctx, db)
+}
+
+// restoreDropped runs again the migrations that goose has noted, but whose tables someone has dropped since.
+func restoreDropped(ctx context.Context, db *sql.DB) error {
+	all, err := Status(ctx, db)
+	for _, m := range all {
+		if err == nil && !m.Applied {
+			_, err = db.ExecContext(ctx, m.statement)
+		}
+	}
 	return store.Explain(err)
 }
 

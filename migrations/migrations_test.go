@@ -119,3 +119,11 @@ func TestTheServerRejectsAnUnknownStatusInAnyMode(t *testing.T) {
 		require.Error(t, err, mode)
 	}
 }
+
+func TestUpRestoresATableThatWasDropped(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t)
+	db.Do("DROP TABLE task_queue")
+	require.NoError(t, migrations.Up(t.Context(), db.DB.DB))
+	requireMigrated(t, db)
+}

@@ -278,3 +278,21 @@ func TestParamsOfTheLargestSizeAreAccepted(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, quern.MaxParamsBytes, db.Int("SELECT LENGTH(params) FROM task_queue"))
 }
+
+func TestAJobIsCommittedEvenIfSomeoneTurnedAutocommitOffOnAPooledSession(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t)
+	for _, mode := range []string{"''", "TRADITIONAL"} {
+		for _, n := range []int{1, 3} {
+			pool := db.Open("sql_mode=" + mode)
+			pool.SetMaxOpenConns(1)
+			p := producer.New(pool.DB)
+			_, err := p.Enqueue(t.Context(), number.New(0))
+			require.NoError(t, err)
+			pool.MustExec("SET autocommit = 0")
+			ids, err := p.EnqueueMany(t.Context(), numbers(1, n))
+			require.NoError(t, err)
+			require.Equal(t, n, db.Int("SELECT COUNT(*) FROM task_queue WHERE id >= ?", ids[0]))
+		}
+	}
+}

@@ -73,7 +73,8 @@ func (a *attempt) run() store.Result {
 	case a.Context.Err() != nil:
 		return store.Result{Status: quern.Pending}
 	case a.job.Rescues >= node.MaxRescues:
-		return store.Result{Status: quern.Failed, Error: fmt.Sprintf(
+		// Its count starts afresh, so that it runs if someone retries it.
+		return store.Result{Status: quern.Failed, Survived: true, Error: fmt.Sprintf(
 			"rescued %d times: each time its worker died, or lost its connection, while holding it", a.job.Rescues)}
 	case a.job.Damage != nil:
 		err = Permanent(a.job.Damage)

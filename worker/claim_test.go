@@ -181,3 +181,15 @@ func TestMaxJobsAndOnceRunJustSoMany(t *testing.T) {
 	newWorker(t, db, worker.Config{MaxJobs: 333}).handle(succeed).run()
 	db.AwaitStatuses("pending 166\ncompleted 334")
 }
+
+func TestALockedRowInTheFirstQueueDoesNotStarveTheSecond(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t)
+	db.Fill(21, "queue, kind", "IF(n = 1, 'a', 'b'), 'default'")
+	tx := db.MustBegin()
+	tx.MustExec("SELECT id FROM task_queue WHERE id = 1 FOR UPDATE")
+	newWorker(t, db, worker.Config{Queues: []string{"a", "b"}}).handle(succeed).start()
+	db.AwaitStatuses("pending 1\ncompleted 20")
+	require.NoError(t, tx.Rollback())
+	db.AwaitStatuses("completed 21")
+}

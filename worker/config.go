@@ -40,8 +40,8 @@ type Config struct {
 	// A shorter one brings a killed worker's jobs back sooner, and lets a shorter outage interrupt running jobs.
 	// The default is 25 s.
 	Lease time.Duration
-	// ShutdownTimeout is how long running jobs get to finish once the worker is stopping, before it acts as if
-	// Abort had been called. The default, 0, is no limit.
+	// ShutdownTimeout is how long running jobs get to finish once Run's context has ended, before the worker acts as
+	// if Abort had been called. The default, 0, is no limit.
 	ShutdownTimeout time.Duration
 
 	// Drain stops the worker once no job that it could run is pending, processing, or a retry due within a minute.
@@ -56,14 +56,8 @@ type Config struct {
 func (c Config) resolve() (Config, error) {
 	const maxConcurrency = 100_000
 	switch {
-	case c.DSN == "" && c.MySQL == nil:
-		return c, errors.New("no database: set Config.DSN (also beside Config.DB, since the worker opens a pool of its own)")
-	case c.DSN != "" && c.MySQL != nil:
-		return c, errors.New("both Config.DSN and Config.MySQL are set: keep one")
 	case c.Concurrency < 0 || c.Concurrency > maxConcurrency:
 		return c, fmt.Errorf("concurrency is %d: it must be from 1 to %d", c.Concurrency, maxConcurrency)
-	case c.Lease != 0 && (c.Lease < time.Second || c.Lease > 24*time.Hour):
-		return c, fmt.Errorf("the lease is %s: it must be from 1s to 24h", c.Lease)
 	case c.ShutdownTimeout < 0 || c.MaxJobs < 0:
 		return c, errors.New("the shutdown timeout and the maximum of jobs cannot be negative: 0 is no limit")
 	}
@@ -72,17 +66,17 @@ func (c Config) resolve() (Config, error) {
 			return c, fmt.Errorf("queue: %w", err)
 		}
 	}
-	if c.MySQL == nil {
-		var err error
-		if c.MySQL, err = dsn.Parse(c.DSN); err != nil {
-			return c, err
-		}
+	var err error
+	if c.MySQL, err = dsn.Resolve(c.DSN, c.MySQL); err != nil {
+		return c, err
+	}
+	if c.Lease, err = node.ResolveLease(c.Lease); err != nil {
+		return c, err
 	}
 	if c.Once {
 		c.MaxJobs = 1
 	}
 	c.Concurrency = cmp.Or(c.Concurrency, 10)
-	c.Lease = cmp.Or(c.Lease, node.DefaultLease)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c, nil
 }

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -18,7 +19,8 @@ import (
 // anything but nil they are rolled back.
 //
 // The handler must not commit or run DDL, which commits too: the job then fails at once, saying so.
-// Each running job takes a connection of [Worker.DB]; the wait for one does not count against its timeout.
+// Each running job takes a connection of [Worker.DB], so give Config.DB as many as the worker has slots for such jobs.
+// The wait for one does not count against the job's timeout.
 func HandleTx[T any](w *Worker, kind quern.Kind[T], handle func(ctx context.Context, tx *sqlx.Tx, job *Job[T]) error, options ...Option) {
 	Handle(w, kind, func(ctx context.Context, job *Job[T]) error {
 		if job.attempt == nil {
@@ -45,21 +47,8 @@ func (a *attempt) transact(ctx context.Context, db *sqlx.DB, handle func(*sqlx.T
 	}
 
 	a.ownTime.Store(false)
-	if err := handle(tx); err != nil {
-		if rollback := tx.Rollback(); rollback != nil && !errors.Is(rollback, sql.ErrTxDone) && ctx.Err() == nil {
-			return connectionLost{err}
-		}
+	if err := checkHandler(ctx, tx, handle(tx)); err != nil {
 		return err
-	}
-
-	switch err := store.CheckTx(ctx, tx); {
-	case err == nil:
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case errors.Is(err, store.ErrTxEnded), errors.Is(err, sql.ErrTxDone):
-		return Permanent(store.ErrTxEnded)
-	default:
-		return connectionLost{err}
 	}
 	a.ownTime.Store(true)
 	err = store.CompleteIn(ctx, tx, store.Result{Claim: a.job.Claim, Duration: time.Since(a.started)})
@@ -78,10 +67,32 @@ func (a *attempt) transact(ctx context.Context, db *sqlx.DB, handle func(*sqlx.T
 	return nil
 }
 
-func (a *attempt) trouble(ctx context.Context, err error) error {
-	if ctx.Err() == nil {
-		a.node.Report("run a handler's transaction", err)
+// checkHandler returns what a handler's error, or nil, amounts to in the state in which it left its transaction.
+func checkHandler(ctx context.Context, tx *sqlx.Tx, err error) error {
+	if ctx.Err() != nil {
+		return cmp.Or(err, context.Cause(ctx))
 	}
+	if err != nil && store.WasRolledBack(ctx, tx, err) {
+		return err
+	}
+	switch state := store.CheckTx(ctx, tx); {
+	case state == nil:
+		return err
+	case ctx.Err() != nil:
+		return cmp.Or(err, context.Cause(ctx))
+	case errors.Is(state, store.ErrTxEnded), errors.Is(state, sql.ErrTxDone) && err == nil:
+		return Permanent(errors.Join(store.ErrTxEnded, err))
+	case errors.Is(state, sql.ErrTxDone): // a deferred Rollback, out of habit
+		return err
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled), errors.As(err, new(*verdict)):
+		return err // the driver drops the connection when a context of the handler's own ends
+	default:
+		return connectionLost{cmp.Or(err, state)}
+	}
+}
+
+func (a *attempt) trouble(ctx context.Context, err error) error {
+	a.node.Trouble.Check(ctx, "run a handler's transaction", err)
 	return ownTrouble{err}
 }
 

@@ -2,8 +2,10 @@ package worker_test
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/stretchr/testify/require"
@@ -133,4 +135,53 @@ func TestEverythingWorksWithOnlyTheFourDataPrivileges(t *testing.T) {
 	db.Await("1\n2", "SELECT n FROM effects ORDER BY n")
 	db.AwaitStatuses("")
 	w.stop()
+}
+
+func TestAHandlerThatCommitsAndThenFailsIsNotRunAgain(t *testing.T) {
+	t.Parallel()
+	db := withEffects(t)
+	db.Fill(1, "params", "n")
+	newWorker(t, db, worker.Config{Drain: true}).handleTx(func(ctx context.Context, tx *sqlx.Tx, _ *job) error {
+		_, err := tx.ExecContext(ctx, "DROP TABLE missing")
+		return err
+	}).run()
+	require.Regexp(t, "(?s)^failed 1 the handler ended its transaction.*missing", db.Text("SELECT status, attempts, last_error FROM task_queue"))
+	require.Equal(t, "1", db.Text("SELECT n FROM effects"))
+}
+
+func TestTheLoserOfADeadlockIsRetriedHoweverItWordsItsError(t *testing.T) {
+	t.Parallel()
+	db := withEffects(t)
+	db.Do("CREATE TABLE pair (id INT PRIMARY KEY, n INT)")
+	db.Do("INSERT INTO pair VALUES (1, 0), (2, 0)")
+	db.Fill(2, "params", "n")
+	var both sync.WaitGroup
+	both.Add(2)
+	newWorker(t, db, worker.Config{Drain: true}).handleTx(func(ctx context.Context, tx *sqlx.Tx, j *job) error {
+		for i, id := range []int{j.Params, 3 - j.Params} {
+			if _, err := tx.ExecContext(ctx, "UPDATE pair SET n = n + 1 WHERE id = ?", id); err != nil {
+				return errBoom
+			}
+			if i == 0 && j.Attempts == 1 {
+				both.Done()
+				both.Wait()
+			}
+		}
+		return nil
+	}).run()
+	require.Equal(t, "completed 3", db.Text("SELECT status, SUM(attempts) FROM task_queue GROUP BY status"))
+	require.Equal(t, "2\n2", db.Text("SELECT n FROM pair"))
+}
+
+func TestAHandlersOwnDeadlineIsAnOrdinaryFailure(t *testing.T) {
+	t.Parallel()
+	db := withEffects(t)
+	db.Fill(1, "params, max_attempts", "n, 2")
+	newWorker(t, db, worker.Config{Drain: true}).handleTx(func(ctx context.Context, tx *sqlx.Tx, _ *job) error {
+		ctx, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
+		defer cancel()
+		_, err := tx.ExecContext(ctx, "DO SLEEP(5)")
+		return err
+	}).run()
+	require.Equal(t, "failed 2 0 context deadline exceeded", db.Text("SELECT status, attempts, rescues, last_error FROM task_queue"))
 }

@@ -157,6 +157,7 @@ func TestRunReturnsAMistakeWithItsCure(t *testing.T) {
 		"it is at version 1":                             old.DSN,
 		"check the user and password":                    strings.Replace(db.User("ALL"), "p@ss", "wrong", 1),
 		"the database does not exist":                    db.DSN + "_missing",
+		"refused an option of the DSN":                   db.DSN + "?sslmode=disable",
 		"lacks a privilege":                              db.User("SELECT"),
 	} {
 		require.ErrorContains(t, newWorker(t, db, worker.Config{DSN: dsn}).handle(succeed).start().wait(), want)
@@ -187,4 +188,15 @@ func TestMistakesInTheSetUpAreNamed(t *testing.T) {
 	waiting := newWorker(t, db, worker.Config{}).handle(succeed).start()
 	waiting.awaitLog("cannot reach the server")
 	waiting.stop()
+}
+
+func TestTheShutdownTimeoutSparesAWorkerThatStopsByItself(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t)
+	db.Fill(1, "params", "n")
+	newWorker(t, db, worker.Config{Once: true, ShutdownTimeout: time.Millisecond}).handle(func(ctx context.Context, _ *job) error {
+		time.Sleep(100 * time.Millisecond)
+		return ctx.Err()
+	}).run()
+	db.AwaitStatuses("completed 1")
 }

@@ -85,14 +85,14 @@ func decide(job *quern.Job, err, cause error, backoff []time.Duration) store.Res
 	if !ok {
 		v = &verdict{status: quern.Delayed, delay: wait(job.Attempts, backoff, rand.Float64())}
 	}
-	if v.free {
-		return after(v.delay)
-	}
 	result := store.Result{Status: v.status}
 	if v.status == quern.Delayed {
-		if result = after(v.delay); job.Attempts >= job.MaxAttempts {
+		if result = after(v.delay); job.Attempts >= job.MaxAttempts && !v.free {
 			result = store.Result{Status: quern.Failed}
 		}
+	}
+	if result.Survived = true; v.free {
+		return result
 	}
 	result.Attempt, result.Error = job.Attempts, message(err)
 	if isTimeout && !errors.Is(err, timeout) {

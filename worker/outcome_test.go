@@ -36,13 +36,13 @@ func TestWhatAHandlerReturnsDecidesTheOutcome(t *testing.T) {
 		{worker.Bury("needs a person"), "buried 1 needs a person 0"},
 		{errors.New(""), "delayed 1 (no message) 10"},
 	}
-	db.Fill(len(outcomes), "params", "n - 1")
+	db.Fill(len(outcomes), "params, rescues", "n - 1, n > 1")
 	newWorker(t, db, worker.Config{Drain: true}).
 		handle(func(_ context.Context, j *job) error { return outcomes[j.Params].err }, worker.Backoff(10*time.Minute)).run()
 
 	for i, outcome := range outcomes {
 		require.Equal(t, outcome.want+" 0", db.Text(`
-			SELECT status, attempts, last_error, GREATEST(TIMESTAMPDIFF(MINUTE, updated_at, available_at), 0), worker_id
+			SELECT status, attempts, last_error, GREATEST(TIMESTAMPDIFF(MINUTE, updated_at, available_at), 0), worker_id + rescues
 			FROM task_queue WHERE params = ?`, i))
 	}
 	require.Zero(t, db.Int("SELECT COUNT(*) FROM task_workers"))
@@ -79,8 +79,10 @@ func TestOnFailureCarriesAnyParamsThatFit(t *testing.T) {
 	for _, params := range []string{"text", "\xff", strings.Repeat("x", quern.MaxParamsBytes), ""} {
 		enqueue(t, db, kind.New(quern.Raw(params), quern.OnFailure("report")))
 	}
-	w := newWorker(t, db, worker.Config{Drain: true})
-	worker.Handle(w.Worker, kind, func(context.Context, *worker.Job[quern.Raw]) error { return worker.Permanent(errBoom) })
+	w := newWorker(t, db, worker.Config{Drain: true, DSN: db.DSN + "?maxAllowedPacket=4096"})
+	worker.Handle(w.Worker, kind, func(context.Context, *worker.Job[quern.Raw]) error {
+		return worker.Permanent(errors.New(strings.Repeat("e", 8000)))
+	})
 	w.run()
 	require.Equal(t, "1 \"text\" NULL\n2 \"/w==\" true\n3 null NULL\n4 null NULL", db.Text(`
 		SELECT JSON_EXTRACT(params, '$.id') + 0 AS n, JSON_EXTRACT(params, '$.params'), JSON_EXTRACT(params, '$.params_base64')
@@ -132,7 +134,7 @@ func TestADamagedRowHarmsOnlyItself(t *testing.T) {
 	db.Do(`INSERT INTO task_queue (params, params_base64) VALUES ('!', 7)`)
 	db.Do(`INSERT INTO task_queue (params, attempts, claims) VALUES ('1', 4294967295, 4294967295), ('-1', 4294967295, 4294967295)`)
 	db.Do(`INSERT INTO task_queue (kind, queue, meta, on_failure) VALUES ('default  ', 'default ', '[', '')`)
-	db.Open("sql_mode=''").MustExec(`INSERT INTO task_queue (status, available_at) VALUES ('pending', 0), ('delayed', 0)`)
+	db.Open("sql_mode=''").MustExec(`INSERT INTO task_queue (status, available_at) VALUES ('pending', '2999-00-00'), ('delayed', 0)`)
 	db.Do(`INSERT INTO task_queue (status, available_at) VALUES ('delayed', '1001-01-01'), ('delayed', '9999-12-31')`)
 	newWorker(t, db, worker.Config{Drain: true}).handle(func(_ context.Context, j *job) error {
 		if j.Params < 0 {

@@ -22,12 +22,13 @@ import (
 type Worker struct {
 	config   Config
 	db       *sqlx.DB
+	closeDB  func()
 	handlers map[string]*handler
 	mistakes []error // in registrations; Run reports them
 	started  atomic.Bool
 
-	aborted context.Context
-	abort   context.CancelFunc
+	stopped, aborted context.Context
+	stop, abort      context.CancelFunc
 }
 
 // New returns a worker. It checks the config but does not connect yet.
@@ -36,17 +37,13 @@ func New(config Config) (*Worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := config.DB
-	if db == nil {
-		if db, err = dsn.Open(config.MySQL, config.Logger); err != nil {
-			return nil, err
-		}
-		db.SetMaxOpenConns(16)
-		db.SetMaxIdleConns(16)
-		db.SetConnMaxIdleTime(time.Minute)
+	db, closeDB, err := dsn.UsersPool(config.DB, config.MySQL, config.Logger)
+	if err != nil {
+		return nil, err
 	}
-	w := &Worker{config: config, db: sqlx.NewDb(db, "mysql"), handlers: map[string]*handler{}}
+	w := &Worker{config: config, db: sqlx.NewDb(db, "mysql"), closeDB: closeDB, handlers: map[string]*handler{}}
 	w.aborted, w.abort = context.WithCancel(context.Background())
+	w.stopped, w.stop = context.WithCancel(w.aborted)
 	return w, nil
 }
 
@@ -62,6 +59,10 @@ func (w *Worker) Kind(name string) quern.Kind[quern.Raw] {
 	return quern.Define[quern.Raw](name)
 }
 
+// Stop makes the worker stop claiming, and Run return once its jobs have finished. Unlike the end of Run's context,
+// it lets them take longer than Config.ShutdownTimeout.
+func (w *Worker) Stop() { w.stop() }
+
 // Abort stops the worker without waiting for its jobs: their contexts end, and those that then return an error, or do
 // not return within a few seconds, are handed back without spending an attempt.
 func (w *Worker) Abort() { w.abort() }
@@ -75,24 +76,23 @@ func (w *Worker) Run(ctx context.Context) error {
 	if w.started.Swap(true) {
 		return errors.New("this worker has run already: make another with worker.New")
 	}
-	if w.config.DB == nil {
-		defer w.db.Close()
-	}
+	defer w.closeDB()
 	if err := errors.Join(w.mistakes...); err != nil {
 		return err
 	}
 	if len(w.handlers) == 0 {
 		return errors.New("the worker has no handlers: register one with worker.Handle")
 	}
-	s, err := store.Open(w.config.MySQL, w.config.Lease, w.config.Logger)
+	s, err := store.Open(w.config.MySQL, node.Connections, w.config.Lease, w.config.Logger)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
 
+	defer w.abortAfterTimeout(ctx)()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	defer context.AfterFunc(w.aborted, stop)()
+	defer context.AfterFunc(w.stopped, stop)()
 	n, err := node.Start(ctx, w.nodeConfig(s))
 	if err != nil {
 		if ctx.Err() != nil {
@@ -100,7 +100,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		}
 		return err
 	}
-	defer context.AfterFunc(n.Failed(), stop)()
+	defer context.AfterFunc(n.Trouble.Failed(), stop)()
 	w.config.Logger.Info("worker started", "id", n.ID(), "queues", n.Queues, "concurrency", n.Slots)
 
 	slots := newSlots(w, n)
@@ -117,6 +117,15 @@ func (w *Worker) Run(ctx context.Context) error {
 	stopWatching()
 	watchdog.Wait()
 	return w.close(n)
+}
+
+// abortAfterTimeout aborts the worker when ctx has been over for the shutdown timeout, unless release is called first.
+func (w *Worker) abortAfterTimeout(ctx context.Context) (release func() bool) {
+	return context.AfterFunc(ctx, func() {
+		if w.config.ShutdownTimeout > 0 {
+			time.AfterFunc(w.config.ShutdownTimeout, w.abort)
+		}
+	})
 }
 
 func (w *Worker) nodeConfig(s *store.Store) node.Config {
@@ -160,9 +169,6 @@ func (w *Worker) claim(ctx context.Context, feed *node.Feed, slots *slots) {
 func (w *Worker) finish(slots *slots) {
 	if running := slots.close(); running > 0 {
 		w.config.Logger.Info("stopping: waiting for running jobs", "jobs", running)
-	}
-	if w.config.ShutdownTimeout > 0 {
-		defer time.AfterFunc(w.config.ShutdownTimeout, w.abort).Stop()
 	}
 	defer context.AfterFunc(w.aborted, func() { slots.node.CancelAll(errAborted) })()
 	slots.awaitEmpty()

@@ -1,6 +1,10 @@
 // Command quern enqueues, runs and inspects jobs. See "quern --help".
 package main
 
-import "github.com/quern-queue/quern/cli"
+import (
+	"github.com/spf13/cobra"
 
-func main() { cli.Main(cli.App{}) }
+	"github.com/quern-queue/quern/cli"
+)
+
+func main() { cli.Main(cli.App{Commands: []*cobra.Command{devCommand()}}) }

@@ -1,11 +1,13 @@
-// Package config reads config.yaml, and the durations and times that it shares with the command line.
+// Package config reads config.yaml.
 package config
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -13,12 +15,16 @@ import (
 
 const maxFileBytes = 4 << 20
 
+var unquotedCron = regexp.MustCompile(`(?im)^[^#\n]*cron: +(@|\*[ /])`)
+
 // File is a config.yaml. What it leaves out is zero.
 type File struct {
 	Path string
 	// DSN returns database.dsn. Its variables are needed only if nothing overrides it, so their errors wait until then.
-	DSN    func() (string, error)
-	Worker Worker
+	DSN       func() (string, error)
+	Worker    Worker
+	Handlers  []Handler
+	Schedules []Schedule
 }
 
 // Worker is the section worker.
@@ -39,23 +45,31 @@ func Load(path string) (*File, error) {
 		return nil, err
 	}
 	defer f.Close()
-	if info, err := f.Stat(); err == nil && info.Size() > maxFileBytes {
+	content, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(content) > maxFileBytes {
 		return nil, fmt.Errorf("%s is over the limit of 4 MiB", path)
 	}
 
 	file := Empty()
 	file.Path = path
 	var document, second yaml.Node
-	decoder := yaml.NewDecoder(io.LimitReader(f, maxFileBytes))
+	decoder := yaml.NewDecoder(bytes.NewReader(content))
 	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 		return file, nil
 	} else if err != nil {
+		if at := unquotedCron.FindIndex(content); at != nil {
+			return nil, fmt.Errorf("%s, line %d: put the cron expression in quotes, since * and @ mean something to YAML",
+				path, 1+bytes.Count(content[:at[1]], []byte("\n")))
+		}
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].Tag != nullTag) {
 		return nil, fmt.Errorf("%s holds more than one YAML document: remove the --- between them", path)
 	}
-	if err := file.read(value{file: path, node: document.Content[0]}); err != nil {
+	if err := file.read(value{file: path, node: document.Content[0], budget: new(maxNodes)}); err != nil {
 		return nil, err
 	}
 	return file, nil
@@ -69,6 +83,8 @@ func (f *File) read(root value) error {
 				return nil
 			}})
 		},
+		"handlers":  into(&f.Handlers, named(readHandler)),
+		"schedules": into(&f.Schedules, named(readSchedule)),
 		"worker": func(v value) error {
 			return v.fields(fields{
 				"concurrency":      into(&f.Worker.Concurrency, value.count),

@@ -1,50 +1,58 @@
 package config
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"go.yaml.in/yaml/v3"
-
-	"github.com/quern-queue/quern"
 )
 
 const (
 	nullTag  = "!!null"
 	mergeTag = "!!merge"
-	maxDepth = 64 // an alias can refer to what contains it
+	// An alias can refer to what contains it, and a few nested ones can stand for billions of values.
+	maxDepth = 64
+	maxNodes = 2_000_000
 )
 
 // value is a node of the file that knows where it stands.
 //
 // Variables are expanded in values that are already parsed, so whatever a variable holds is only text.
 type value struct {
-	file  string
-	path  string // as in worker.concurrency
-	node  *yaml.Node
-	depth int
+	file   string
+	path   string // as in worker.concurrency
+	node   *yaml.Node
+	line   int // of its key, where that is the better place to point at
+	depth  int
+	budget *int // how many more values may be read
+}
+
+// Place is a file, a line and a key, as the start of an error.
+type Place string
+
+func (v value) place() Place {
+	return Place(strings.TrimSuffix(fmt.Sprintf("%s, line %d: %s", v.file, cmp.Or(v.line, v.node.Line), v.path), ": "))
 }
 
 func (v value) errorf(format string, args ...any) error {
-	where := fmt.Sprintf("%s, line %d", v.file, v.node.Line)
-	if v.path != "" {
-		where += ": " + v.path
-	}
-	return fmt.Errorf("%s: %w", where, fmt.Errorf(format, args...))
+	return fmt.Errorf("%s: %w", v.place(), fmt.Errorf(format, args...))
 }
 
 func (v value) child(key string, node *yaml.Node) value {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
-	return value{v.file, strings.Trim(v.path+"."+key, "."), node, v.depth + 1}
+	*v.budget--
+	return value{file: v.file, path: strings.Trim(v.path+"."+key, "."), node: node, depth: v.depth + 1, budget: v.budget}
 }
+
+var errExhausted = errors.New("it is nested too deeply, or its aliases expand too far")
+
+func (v value) exhausted() bool { return v.depth > maxDepth || *v.budget < 0 }
 
 // entry is a key of a mapping, and its value.
 type entry struct {
@@ -59,8 +67,8 @@ func (v value) entries() ([]entry, error) {
 		return nil, nil
 	case v.node.Kind != yaml.MappingNode:
 		return nil, v.errorf(`expected lines of "key: value"`)
-	case v.depth > maxDepth:
-		return nil, v.errorf("nested too deeply")
+	case v.exhausted():
+		return nil, v.errorf("%w", errExhausted)
 	}
 	var own, merged []entry
 	seen := map[string]bool{}
@@ -155,55 +163,24 @@ func listOf[T any](read func(value) (T, error)) func(value) ([]T, error) {
 	}
 }
 
-var variable = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\}`)
-
-// text returns a scalar with ${VAR} and ${VAR:-default} expanded. $${ stands for ${, and any other $ for itself.
-func (v value) text() (string, error) {
-	if v.node.Kind != yaml.ScalarNode {
-		return "", v.errorf("expected one value, not a list or a mapping")
-	}
-	var err error
-	expanded := variable.ReplaceAllStringFunc(v.node.Value, func(reference string) string {
-		parts := variable.FindStringSubmatch(reference)
-		name, fallback := parts[1], parts[2]
-		text, set := os.LookupEnv(name)
-		switch {
-		case name == "":
-			return "${"
-		case text == "" && fallback != "":
-			return strings.TrimPrefix(fallback, ":-")
-		case !set && err == nil:
-			err = v.errorf("the variable %s is not set: set it, or give a default as in ${%[1]s:-value}", name)
+// named reads a mapping whose keys are names that the user picks.
+func named[T any](read func(name string, v value) (T, error)) func(value) ([]T, error) {
+	return func(v value) ([]T, error) {
+		entries, err := v.entries()
+		if err != nil {
+			return nil, err
 		}
-		return text
-	})
-	return expanded, err
-}
-
-// parsed reads a scalar with parse.
-func parsed[T any](v value, parse func(string) (T, error)) (result T, err error) {
-	text, err := v.text()
-	if err != nil {
-		return result, err
-	}
-	if result, err = parse(text); err != nil {
-		return result, v.errorf("%w", err)
-	}
-	return result, nil
-}
-
-func (v value) name() (string, error) {
-	return parsed(v, func(text string) (string, error) { return text, quern.ValidateName(text) })
-}
-
-func (v value) duration() (time.Duration, error) { return parsed(v, ParseDuration) }
-
-func (v value) count() (int, error) {
-	return parsed(v, func(text string) (int, error) {
-		n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 32)
-		if err != nil || n < 1 {
-			return 0, fmt.Errorf("%q is not a whole number above 0", text)
+		all := make([]T, len(entries))
+		for i, e := range entries {
+			name, err := e.key.name()
+			if err != nil {
+				return nil, err
+			}
+			e.value.line = e.key.node.Line
+			if all[i], err = read(name, e.value); err != nil {
+				return nil, err
+			}
 		}
-		return int(n), nil
-	})
+		return all, nil
+	}
 }

@@ -30,6 +30,8 @@ func Parse(text string) (*mysql.Config, error) {
 	case err != nil:
 		// The parsers' messages quote pieces of the text, and in a malformed DSN any piece may be the password.
 		return nil, errors.New("the DSN, or one of its options, is malformed: " + forms + "; in a URL, percent-encode the password")
+	case config.Params["password"] != "" || config.Params["user"] != "":
+		return nil, errors.New("the DSN has the user or the password as an option: " + forms)
 	case config.DBName == "":
 		return nil, errors.New("the DSN names no database: " + forms)
 	case config.Addr == "" && config.Net != "tcp" && config.Net != "unix":
@@ -38,10 +40,26 @@ func Parse(text string) (*mysql.Config, error) {
 	return config, nil
 }
 
+// Resolve returns the database of a Config that has the fields DSN and MySQL, exactly one of which must be set.
+func Resolve(text string, config *mysql.Config) (*mysql.Config, error) {
+	switch {
+	case text == "" && config == nil:
+		return nil, errors.New("no database: set Config.DSN (also beside Config.DB, since Quern opens a pool of its own)")
+	case text != "" && config != nil:
+		return nil, errors.New("both Config.DSN and Config.MySQL are set: keep one")
+	case config != nil:
+		return config, nil
+	}
+	return Parse(text)
+}
+
 func parseURL(text string) (*mysql.Config, error) {
 	u, err := url.Parse(text)
 	if err != nil {
 		return nil, err
+	}
+	if strings.Contains(u.EscapedPath()+u.Fragment, "@") || strings.Contains(u.RawQuery, "@") && u.Path == "" {
+		return nil, errors.New("part of the password was taken for the host")
 	}
 	options := u.Query()
 	address := "tcp(" + net.JoinHostPort(cmp.Or(u.Hostname(), "127.0.0.1"), cmp.Or(u.Port(), "3306")) + ")"
@@ -83,4 +101,19 @@ func Open(config *mysql.Config, log *slog.Logger) (*sql.DB, error) {
 		return nil, err
 	}
 	return sql.OpenDB(connector), nil
+}
+
+// UsersPool returns the pool for users' own SQL: given, or if that is nil a bounded one that release closes.
+func UsersPool(given *sql.DB, config *mysql.Config, log *slog.Logger) (_ *sql.DB, release func(), _ error) {
+	if given != nil {
+		return given, func() {}, nil
+	}
+	db, err := Open(config, log)
+	if err != nil {
+		return nil, nil, err
+	}
+	db.SetMaxOpenConns(16)
+	db.SetMaxIdleConns(16)
+	db.SetConnMaxIdleTime(time.Minute)
+	return db, func() { _ = db.Close() }, nil
 }

@@ -26,7 +26,8 @@ func TestBothFormsNameTheSameDatabase(t *testing.T) {
 func TestAMalformedDSNIsExplainedWithoutItsPassword(t *testing.T) {
 	for _, text := range []string{
 		"app:hunter2@db:3306/shop", "app:hunter2@db/shop", "app:hunter2/shop", "app:hunter2@tcp(db:3306)", "app:hunter2@tcp(db:3306)/",
-		"mysql://app:hunter2#x@db/shop", "mysql://app:hunter2%zz@db/shop", "postgres://app:hunter2@db/shop", "app:hunter2@tcp(db)/shop?timeout=x",
+		"mysql://app:hunter2#x@db/shop", "mysql://app:p@ss/hunter2@db/shop", "mysql://db/shop?password=hunter2",
+		"mysql://app:hunter2%zz@db/shop", "postgres://app:hunter2@db/shop", "app:hunter2@tcp(db)/shop?timeout=x",
 	} {
 		_, err := dsn.Parse(text)
 		require.ErrorContains(t, err, "user:password@tcp(host:3306)/database", text)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/internal/store"
+	"github.com/quern-queue/quern/internal/trouble"
 )
 
 // promote makes delayed jobs pending when they are due: at once in the queues that the feed watches, and within about
@@ -24,7 +25,7 @@ func (n *Node) promote(ctx context.Context) {
 			start := time.Now()
 			found, err := n.Store.Heads(ctx, heads, quern.Delayed)
 			round.Reset(max(time.Second, 10*time.Since(start)))
-			if !n.succeeded(ctx, "promote", err) {
+			if !n.Trouble.Check(ctx, "promote", err) {
 				continue
 			}
 			heads = found
@@ -42,7 +43,7 @@ func (n *Node) promoteQueue(ctx context.Context, queue string) {
 	from := store.Oldest
 	for range 20 {
 		count, next, err := n.Store.Promote(ctx, queue, from, maxBatch)
-		if !n.succeeded(ctx, "promote", err) || count == 0 {
+		if !n.Trouble.Check(ctx, "promote", err) || count == 0 {
 			return
 		}
 		n.madeReady.send()
@@ -65,13 +66,13 @@ func (n *Node) rescue(ctx context.Context) {
 	var nextSearch time.Time
 	for {
 		left, removed, err := n.Store.ExpireWorkers(ctx)
-		if n.succeeded(ctx, "rescue", err) {
+		if n.Trouble.Check(ctx, "rescue", err) {
 			n.peers.Store(int64(left))
-			if start := time.Now(); (removed > 0 || start.After(nextSearch)) && n.succeeded(ctx, "rescue", n.rescueStrays(ctx)) {
+			if start := time.Now(); (removed > 0 || start.After(nextSearch)) && n.Trouble.Check(ctx, "rescue", n.rescueStrays(ctx)) {
 				nextSearch = start.Add(max(n.Lease/10, 10*time.Since(start)))
 			}
 		}
-		if !sleep(ctx, min(time.Second, n.Lease/20)) {
+		if !trouble.Sleep(ctx, min(time.Second, n.Lease/20)) {
 			return
 		}
 	}
@@ -85,11 +86,14 @@ func (n *Node) rescueStrays(ctx context.Context) error {
 		}
 		if results := n.unattended(claims); len(results) > 0 {
 			// A row that is locked now is found again by the next search.
-			if _, err := n.Store.Record(ctx, results, n.name); err != nil {
+			locked, err := n.Store.Record(ctx, results, n.name)
+			if err != nil {
 				return err
 			}
-			n.Log.Warn("rescued jobs that no worker was running", "jobs", len(results), "first_id", results[0].ID)
-			n.madeReady.send()
+			if rescued := len(results) - len(locked); rescued > 0 {
+				n.Log.Warn("rescued jobs that no worker was running", "jobs", rescued)
+				n.madeReady.send()
+			}
 		}
 		if len(claims) < maxBatch {
 			return nil
@@ -132,8 +136,11 @@ func (n *Node) prune(ctx context.Context) {
 		if err == nil {
 			leftovers, err = n.Store.PruneLeftovers(ctx, leftovers, maxBatch)
 		}
-		n.succeeded(ctx, "prune", err)
-		if !sleep(ctx, pause) {
+		if err == nil {
+			err = n.Store.PruneBatches(ctx, maxBatch)
+		}
+		n.Trouble.Check(ctx, "prune", err)
+		if !trouble.Sleep(ctx, pause) {
 			return
 		}
 	}
@@ -156,7 +163,7 @@ func (n *Node) pruneQueues(ctx context.Context, heads []store.Head) error {
 				return err
 			}
 			// All nodes together prune for at most a third of the time.
-			if !sleep(ctx, time.Since(start)*time.Duration(3*max(n.peers.Load(), 1)-1)) {
+			if !trouble.Sleep(ctx, time.Since(start)*time.Duration(3*max(n.peers.Load(), 1)-1)) {
 				return ctx.Err()
 			}
 		}

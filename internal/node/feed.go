@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern/internal/store"
+	"github.com/quern-queue/quern/internal/trouble"
 )
 
 const (
@@ -42,6 +43,11 @@ type lane struct {
 	queue string
 	ready bool           // a claim is likely to find jobs
 	from  store.Position // where that claim should start
+
+	lastWork time.Time
+	// restUntil is set when a claim finds that what the last look saw is locked. Looking again at once would only
+	// see it again, and keep the other lanes waiting.
+	restUntil time.Time
 }
 
 // Feed returns the node's feed.
@@ -80,8 +86,8 @@ func (f *Feed) Next(ctx context.Context, demand Demand) (jobs []*Job, idle bool)
 		jobs, err = f.claim(ctx, ready[0], filter, limit, held, heldBytes)
 	}
 	switch {
-	case !n.succeeded(ctx, "claim", err):
-		sleep(ctx, retryPause)
+	case !n.Trouble.Check(ctx, "claim", err):
+		trouble.Sleep(ctx, trouble.RetryPause)
 	case len(ready) == 0:
 		idle = f.watch.sawNothing
 		f.rest(ctx)
@@ -101,7 +107,7 @@ func (f *Feed) readyLanes(ctx context.Context, filter store.Filter) ([]int, erro
 	var ready []int
 	for offset := range f.lanes {
 		i := (f.turn + offset) % len(f.lanes)
-		if lane := &f.lanes[i]; settings[lane.queue].Paused {
+		if lane := &f.lanes[i]; settings[lane.queue].Paused || time.Now().Before(lane.restUntil) {
 			lane.ready = false
 		} else if lane.ready {
 			ready = append(ready, i)
@@ -153,9 +159,9 @@ func (f *Feed) claim(ctx context.Context, i int, filter store.Filter, limit, hel
 		f.batchLimit = min(4*f.batchLimit, maxBatch)
 	}
 	if len(jobs) > 0 {
-		f.watch.lastWork = time.Now()
+		f.watch.lastWork, lane.lastWork = time.Now(), time.Now()
 	} else if !batch.More {
-		f.rest(ctx) // what the look saw is locked, and looking again at once would only see it again
+		lane.restUntil = time.Now().Add(lookPause(time.Since(lane.lastWork)))
 	}
 	return jobs, nil
 }
@@ -173,7 +179,7 @@ func (f *Feed) Drained(ctx context.Context) bool {
 		queues := slices.DeleteFunc(slices.Clone(n.Queues), func(queue string) bool { return settings[queue].Paused })
 		unfinished, err = n.Store.HasUnfinished(ctx, queues, store.Filter{Kinds: n.self.Kinds}, drainHorizon)
 	}
-	return n.succeeded(ctx, "drain", err) && !unfinished
+	return n.Trouble.Check(ctx, "drain", err) && !unfinished
 }
 
 // Close waits for the feed's sweep, if one is under way. The context given to Next must have ended.

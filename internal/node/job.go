@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern/internal/store"
+	"github.com/quern-queue/quern/internal/trouble"
 )
 
 // ErrLeaseLost is the cause with which a job's context ends when the node could not renew its lease in time.
@@ -89,7 +90,7 @@ func (n *Node) CancelAll(cause error) {
 // watchClaims ends the contexts of jobs that someone has cancelled, deleted or reset while they run.
 func (n *Node) watchClaims(ctx context.Context) {
 	const every = 500 * time.Millisecond
-	for sleep(ctx, every) {
+	for trouble.Sleep(ctx, every) {
 		old := time.Now().Add(-every)
 		jobs := n.heldJobs(func(job *Job) bool { return job.ClaimedAt.Before(old) && job.Context.Err() == nil })
 		if len(jobs) == 0 {
@@ -100,7 +101,7 @@ func (n *Node) watchClaims(ctx context.Context) {
 			claims[i] = job.Claim
 		}
 		owned, err := n.Store.Owning(ctx, claims)
-		if !n.succeeded(ctx, "check claims", err) {
+		if !n.Trouble.Check(ctx, "check claims", err) {
 			continue
 		}
 		for _, job := range jobs {

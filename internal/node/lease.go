@@ -1,9 +1,21 @@
 package node
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"time"
+
+	"github.com/quern-queue/quern/internal/trouble"
 )
+
+// ResolveLease checks a configured lease, and returns the default in place of 0.
+func ResolveLease(lease time.Duration) (time.Duration, error) {
+	if lease != 0 && (lease < time.Second || lease > 24*time.Hour) {
+		return 0, fmt.Errorf("the lease is %s: it must be from 1s to 24h", lease)
+	}
+	return cmp.Or(lease, 25*time.Second), nil
+}
 
 // Leased reports whether the node may still run jobs at the moment now.
 //
@@ -27,10 +39,10 @@ func (n *Node) renew(ctx context.Context) error {
 }
 
 func (n *Node) keepLease(ctx context.Context) {
-	for pause := n.Lease / 10; sleep(ctx, pause); {
+	for pause := n.Lease / 10; trouble.Sleep(ctx, pause); {
 		pause = n.Lease / 10
-		if !n.succeeded(ctx, "renew the lease", n.renew(ctx)) {
-			pause = min(pause, retryPause)
+		if !n.Trouble.Check(ctx, "renew the lease", n.renew(ctx)) {
+			pause = min(pause, trouble.RetryPause)
 		}
 	}
 }
@@ -49,7 +61,7 @@ func (n *Node) watchLease(ctx context.Context) {
 			n.CancelAll(ErrLeaseLost)
 			pause = n.Lease / 10
 		}
-		if !sleep(ctx, pause) {
+		if !trouble.Sleep(ctx, pause) {
 			return
 		}
 	}

@@ -16,11 +16,12 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern/internal/store"
+	"github.com/quern-queue/quern/internal/trouble"
 	"github.com/quern-queue/quern/internal/version"
 )
 
-// DefaultLease is how long a node may be silent before its jobs are rescued.
-const DefaultLease = 25 * time.Second
+// Connections exceeds the number of a node's goroutines that use its store, so that none ever waits for another.
+const Connections = 10
 
 // Config describes a node.
 type Config struct {
@@ -38,14 +39,12 @@ type Config struct {
 // Node holds jobs for one process.
 type Node struct {
 	Config
-	self    store.Worker
-	name    string // host:pid
-	server  store.Server
-	trouble trouble
-
-	// failed ends, with the mistake as its cause, when the node meets one that waiting cannot mend.
-	failed context.Context
-	fail   context.CancelCauseFunc
+	self   store.Worker
+	name   string // host:pid
+	server store.Server
+	// Trouble gets the errors of statements on Quern's tables. Once it has failed, the node's owner should finish
+	// what it is running and call Close, which returns the mistake.
+	Trouble *trouble.Reporter
 
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -83,20 +82,15 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 			Slots: config.Slots, Lease: config.Lease,
 		},
 		name:           fmt.Sprintf("%s:%d", host, os.Getpid()),
+		Trouble:        trouble.NewReporter(config.Log),
 		held:           map[*Job]struct{}{},
 		resultsWaiting: newSignal(),
 		roomMade:       newSignal(),
 		madeReady:      newSignal(),
 		due:            make(chan string, len(config.Queues)),
 	}
-	n.failed, n.fail = context.WithCancelCause(context.Background())
-	for !n.succeeded(ctx, "connect", n.join(ctx)) {
-		if err := context.Cause(n.failed); err != nil {
-			return nil, err
-		}
-		if !sleep(ctx, retryPause) {
-			return nil, ctx.Err()
-		}
+	if err := n.Trouble.Persist(ctx, "connect", n.join); err != nil {
+		return nil, err
 	}
 
 	ctx, n.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -107,10 +101,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 }
 
 func (n *Node) join(ctx context.Context) (err error) {
-	if n.server, err = n.Store.CheckServer(ctx); err != nil {
-		return err
-	}
-	if err := n.Store.CheckSchema(ctx); err != nil {
+	if n.server, err = n.Store.Check(ctx); err != nil {
 		return err
 	}
 	return n.renew(ctx)
@@ -122,10 +113,6 @@ func (n *Node) ID() store.WorkerID { return n.self.ID }
 // MaxPacket is the server's max_allowed_packet.
 func (n *Node) MaxPacket() int { return n.server.MaxPacket }
 
-// Failed returns a context that ends when the node meets a mistake that waiting cannot mend. Its owner should then
-// finish what it is running and call Close, which returns the mistake.
-func (n *Node) Failed() context.Context { return n.failed }
-
 // Close commits the results that are left, stops the node's goroutines and ends its lease. Every job must have been
 // finished. If the server is away it waits for one lease, or until ctx ends; the jobs are then left to be rescued.
 func (n *Node) Close(ctx context.Context) error {
@@ -135,15 +122,15 @@ func (n *Node) Close(ctx context.Context) error {
 		select {
 		case <-n.roomMade:
 		case <-ctx.Done():
-		case <-n.failed.Done():
-			sleep(ctx, retryPause) // one more chance, since the mistake may not concern results
+		case <-n.Trouble.Failed().Done():
+			trouble.Sleep(ctx, trouble.RetryPause) // one more chance, since the mistake may not concern results
 			cancel()
 		}
 	}
 	n.stop()
 	n.background.Wait()
 
-	err := context.Cause(n.failed)
+	err := context.Cause(n.Trouble.Failed())
 	if left := n.Held(); left > 0 {
 		return errors.Join(err, fmt.Errorf("the results of %d jobs could not be recorded: the jobs will be rescued and run again", left))
 	}
@@ -164,15 +151,5 @@ func (s signal) send() {
 	select {
 	case s <- struct{}{}:
 	default:
-	}
-}
-
-// sleep returns false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

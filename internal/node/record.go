@@ -7,6 +7,7 @@ import (
 
 	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/internal/store"
+	"github.com/quern-queue/quern/internal/trouble"
 )
 
 const (
@@ -52,7 +53,7 @@ func (n *Node) record(ctx context.Context) {
 		}
 		postponed = append(postponed, n.commit(ctx, n.nextBatch())...)
 		if retry == nil && len(postponed) > 0 {
-			retry = time.After(retryPause)
+			retry = time.After(trouble.RetryPause)
 		}
 	}
 }
@@ -84,7 +85,7 @@ func (n *Node) commit(ctx context.Context, batch []result) (postponed []result) 
 	}
 	for {
 		locked, err := n.Store.Record(ctx, results, n.name)
-		if n.succeeded(ctx, "record results", err) {
+		if n.Trouble.Check(ctx, "record results", err) {
 			return n.recorded(batch, locked)
 		}
 		if store.IsRefusal(err) {
@@ -94,7 +95,7 @@ func (n *Node) commit(ctx context.Context, batch []result) (postponed []result) 
 			half := len(batch) / 2
 			return slices.Concat(n.commit(ctx, batch[:half]), n.commit(ctx, batch[half:]))
 		}
-		if !sleep(ctx, retryPause) {
+		if !trouble.Sleep(ctx, trouble.RetryPause) {
 			return batch
 		}
 	}

@@ -84,13 +84,16 @@ type Batch struct {
 
 // claimRow is a row as the claim's SELECT returns it. Numbers are int64, which database/sql need not convert.
 type claimRow struct {
-	id, priority, attempts, maxAttempts, timeout, claims, rescues, paramsBytes, dueAt int64
+	id, priority, attempts, maxAttempts, timeout, claims, rescues, paramsBytes, dueAt, now int64
 
 	kind            string
 	onFailure, meta []byte
 	params          []byte
-	isBase64, due   bool
+	isBase64        bool
 }
+
+// due agrees with sort_key even on an invalid date, or such a job would go back and forth for ever.
+func (r *claimRow) due() bool { return r.dueAt <= r.now }
 
 // Claim marks pending jobs as held by the worker and returns them, best priority first.
 // It never waits for a row that another session has locked.
@@ -108,12 +111,12 @@ func (s *Store) Claim(ctx context.Context, request ClaimRequest) (Batch, error) 
 		for i := range rows {
 			row := &rows[i]
 			position := Position{row.priority, row.id}
-			if row.due && !request.Accept(int(row.rescues), int(row.paramsBytes)) {
+			if row.due() && !request.Accept(int(row.rescues), int(row.paramsBytes)) {
 				batch.Next, batch.More, rows = position, true, rows[:i]
 				break
 			}
 			batch.Next = Position{position.Key, position.ID + 1}
-			if row.due {
+			if row.due() {
 				taken = append(taken, row.id)
 			} else {
 				early = append(early, row.id)
@@ -124,7 +127,7 @@ func (s *Store) Claim(ctx context.Context, request ClaimRequest) (Batch, error) 
 		}
 		batch.Jobs = make([]Claimed, 0, len(taken))
 		for i := range rows {
-			if rows[i].due {
+			if rows[i].due() {
 				batch.Jobs = append(batch.Jobs, rows[i].claimed(request))
 			}
 		}
@@ -143,18 +146,17 @@ func lockPending(ctx context.Context, tx Session, request ClaimRequest) ([]claim
 	return appendRows(ctx, make([]claimRow, 0, request.Limit), tx, bind(`
 		SELECT id, kind, priority, attempts, max_attempts, timeout_seconds, on_failure, meta, claims, rescues,
 		       IFNULL(LENGTH(params), 0), IF(LENGTH(params) <= ?, params, NULL), params_base64 <> 0,
-		       available_at <= UTC_TIMESTAMP(6),
-		       IFNULL(TIMESTAMPDIFF(MICROSECOND, TIMESTAMP'1970-01-01 00:00:00', available_at), 0)
+		       IFNULL(?, 0), ?
 		FROM task_queue FORCE INDEX (by_status)
 		WHERE status = 'pending' AND queue = ? AND ? AND ?
 		ORDER BY sort_key, id
 		LIMIT ?
 		FOR UPDATE SKIP LOCKED`,
-		inlineParams, request.Queue, request.From.onward(), request.Filter.matches(), request.Limit),
+		inlineParams, microsOf("available_at"), microsNow, request.Queue, request.From.onward(), request.Filter.matches(), request.Limit),
 		func(r *claimRow) []any {
 			return []any{
 				&r.id, &r.kind, &r.priority, &r.attempts, &r.maxAttempts, &r.timeout, &r.onFailure, &r.meta, &r.claims,
-				&r.rescues, &r.paramsBytes, &r.params, &r.isBase64, &r.due, &r.dueAt,
+				&r.rescues, &r.paramsBytes, &r.params, &r.isBase64, &r.dueAt, &r.now,
 			}
 		})
 }
@@ -163,7 +165,7 @@ func readLargeParams(ctx context.Context, tx Session, rows []claimRow) error {
 	var ids []int64
 	large := map[int64]*claimRow{}
 	for i := range rows {
-		if row := &rows[i]; row.due && row.paramsBytes > inlineParams {
+		if row := &rows[i]; row.due() && row.paramsBytes > inlineParams {
 			ids, large[row.id] = append(ids, row.id), row
 		}
 	}

@@ -21,22 +21,21 @@ func (s *Store) Enqueue(ctx context.Context, tasks []quern.Task) ([]int64, error
 
 func (s *Store) enqueue(ctx context.Context, tasks []quern.Task) (ids []int64, err error) {
 	err = s.onConn(ctx, func(conn *sql.Conn) error {
-		in := &Inserter{on: conn}
-		settings := s.settings.Load()
-		if settings == nil {
-			if err := in.readSettings(ctx); err != nil {
+		// One round trip, if the session commits by itself. Any pooled session may not, so the statement checks.
+		alone := fitsOneStatement(tasks) && !s.autocommitOff.Load()
+		if alone {
+			ids, err = (&Inserter{on: conn, mustAutocommit: true}).Insert(ctx, tasks)
+			if !IsRefusal(err) || IsMistake(err) {
 				return err
 			}
-			settings = in.settings
-			s.settings.Store(settings)
 		}
-		if !settings.autocommit || !fitsOneStatement(tasks) {
-			return insertInTransaction(ctx, conn, func(in *Inserter) (err error) {
-				ids, err = in.Insert(ctx, tasks)
-				return err
-			})
+		err := insertInTransaction(ctx, conn, func(in *Inserter) (err error) {
+			ids, err = in.Insert(ctx, tasks)
+			return err
+		})
+		if alone && err == nil {
+			s.autocommitOff.Store(true)
 		}
-		ids, err = in.Insert(ctx, tasks)
 		return err
 	})
 	if err != nil {
@@ -66,21 +65,8 @@ func EnqueueIn(ctx context.Context, tx Session, tasks []quern.Task) (ids []int64
 }
 
 // EnqueueAllIn is EnqueueAll within a caller's transaction, which it leaves as it found it unless fill succeeds.
-func EnqueueAllIn(ctx context.Context, tx Session, fill func(*Inserter) error) (err error) {
-	if _, err := exec(ctx, tx, `SAVEPOINT quern_enqueue`); err != nil {
-		return err
-	}
-	filled := false
-	defer func() {
-		if filled {
-			return
-		}
-		// This fails only if the transaction is gone already, and fill's error says why.
-		_, _ = exec(context.WithoutCancel(ctx), tx, `ROLLBACK TO SAVEPOINT quern_enqueue`)
-	}()
-	err = fill(&Inserter{on: tx})
-	filled = err == nil
-	return err
+func EnqueueAllIn(ctx context.Context, tx Session, fill func(*Inserter) error) error {
+	return inSavepoint(ctx, tx, "quern_enqueue", func() error { return fill(&Inserter{on: tx}) })
 }
 
 func insertInTransaction(ctx context.Context, conn *sql.Conn, fill func(*Inserter) error) error {

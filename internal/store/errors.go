@@ -1,6 +1,7 @@
 package store
 
 import (
+	"crypto/tls"
 	"database/sql/driver"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 // The servers' error numbers that Quern tells apart.
 const (
+	erRecordChanged    = 1020
 	erDatabaseDenied   = 1044
 	erAccessDenied     = 1045
 	erNoDatabase       = 1046
@@ -23,6 +25,7 @@ const (
 	erColumnDenied     = 1143
 	erNoTable          = 1146
 	erPacketTooLarge   = 1153
+	erLockWaitTimeout  = 1205
 	erDeadlock         = 1213
 	erReadOnlyOption   = 1290
 	erNoSavepoint      = 1305
@@ -32,6 +35,11 @@ const (
 	erReadOnlyMode     = 1836
 )
 
+// erBadSetting lists what the SET with which the driver applies a DSN's options can fail with.
+var erBadSetting = []uint16{1064, 1115, 1193, 1229, 1231, 1232, 1238, 1253, 1273, 1298}
+
+var errsOfLogin = []error{mysql.ErrNoTLS, mysql.ErrCleartextPassword, mysql.ErrNativePassword, mysql.ErrOldPassword, mysql.ErrUnknownPlugin}
+
 // mistake marks an error that waiting cannot mend.
 type mistake struct{ error }
 
@@ -40,17 +48,31 @@ func (m mistake) Unwrap() error { return m.error }
 // IsMistake reports whether err needs a person: a wrong password, a missing table, a server that cannot run Quern.
 func IsMistake(err error) bool { return errors.As(err, new(mistake)) }
 
+// txLost marks an error that took its whole transaction with it, as a deadlock or a lost connection does.
+type txLost struct{ error }
+
+func (t txLost) Unwrap() error { return t.error }
+
+// IsTxLost reports whether the transaction in which err came is gone, so that nothing more may be done in it.
+func IsTxLost(err error) bool { return errors.As(err, new(txLost)) }
+
 // IsRefusal reports whether the server answered a statement with an error that is about the statement, so that it
 // surely had no effect and another statement may well succeed.
 func IsRefusal(err error) bool {
 	refusal, ok := errors.AsType[*mysql.MySQLError](err)
 	if !ok {
-		return errors.Is(err, quern.ErrInvalid)
+		return errors.Is(err, quern.ErrInvalid) || errors.Is(err, mysql.ErrPktTooLarge)
 	}
 	// Classes 08 and 70 are about the connection, and HY covers all that can ail a server, except a failed CHECK.
-	const erCheckViolated = 3819
+	const erCheckViolated, erTooManyOfUser, erUserLimit = 3819, 1203, 1226
+	if isAny(err, erTooManyOfUser, erUserLimit) {
+		return false
+	}
 	return !slices.Contains([]string{"08", "70", "HY", "40"}, string(refusal.SQLState[:2])) || refusal.Number == erCheckViolated
 }
+
+// IsLockTimeout reports whether a statement gave up waiting for a lock.
+func IsLockTimeout(err error) bool { return isAny(err, erLockWaitTimeout) }
 
 func isAny(err error, numbers ...uint16) bool {
 	refusal, ok := errors.AsType[*mysql.MySQLError](err)
@@ -76,6 +98,14 @@ func Explain(err error) error {
 		return mistake{fmt.Errorf(`%w: a table is out of date or not Quern's: run "quern migrate" (%w)`, quern.ErrSchema, err)}
 	case isAny(err, erStatementBinlog):
 		return mistake{fmt.Errorf("%w (%w)", errStatementBinlog, err)}
+	case isAny(err, erBadSetting...):
+		// The server's message would quote the option's value, which may be a password under another name.
+		refusal, _ := errors.AsType[*mysql.MySQLError](err)
+		return mistake{fmt.Errorf("the server refused an option of the DSN (error %d): each must be the Go driver's, or a session variable with a valid value", refusal.Number)}
+	case errors.As(err, new(*tls.CertificateVerificationError)), slices.ContainsFunc(errsOfLogin, func(e error) bool { return errors.Is(err, e) }):
+		return mistake{fmt.Errorf("the DSN's options for TLS or for the login do not suit the server: correct them (%w)", err)}
+	case errors.Is(err, mysql.ErrPktTooLarge):
+		return fmt.Errorf("a statement is too large for the driver: raise maxAllowedPacket in the DSN (%w)", err)
 	case isAny(err, erPacketTooLarge):
 		return fmt.Errorf("a statement is too large for the server: raise its max_allowed_packet (%w)", err)
 	case isNetwork && dial.Op == "dial":

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 )
 
 var (
@@ -18,6 +19,18 @@ var (
 func MarkTx(ctx context.Context, tx Session) error {
 	_, err := exec(ctx, tx, `SAVEPOINT quern_handler`)
 	return err
+}
+
+// WasRolledBack reports whether the server itself ended tx, as it does to the loser of a deadlock. err is what the
+// handler made of that, which need not wrap the server's error.
+func WasRolledBack(ctx context.Context, tx Session, err error) bool {
+	rollsBack := []uint16{erDeadlock, erRecordChanged, erLockWaitTimeout} // the last under innodb_rollback_on_timeout
+	if isAny(err, rollsBack...) {
+		return true
+	}
+	var level, message string
+	codes, _ := query(ctx, tx, `SHOW ERRORS`, func(code *uint16) []any { return []any{&level, code, &message} }) // CheckTx tells of a broken session
+	return slices.ContainsFunc(codes, func(code uint16) bool { return slices.Contains(rollsBack, code) })
 }
 
 // CheckTx returns ErrTxEnded unless the session is still in the transaction that MarkTx marked.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"database/sql"
 	"encoding/hex"
 	"fmt"
 	"strconv"
@@ -95,12 +96,13 @@ func join[T any](items []T, separator string, write func(T) fragment) fragment {
 	return fragment(strings.Join(parts, separator))
 }
 
-// orNull is text, or NULL in place of the empty string.
-func orNull(text string) fragment {
-	if text == "" {
+// orNull is value, or NULL in place of the zero value.
+func orNull[T comparable](value T) fragment {
+	var zero T
+	if value == zero {
 		return null
 	}
-	return bind("?", text)
+	return bind("?", value)
 }
 
 // seconds rounds up.
@@ -108,3 +110,20 @@ func seconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.
 
 // microsNow is the server's clock in the unit of sort_key.
 const microsNow fragment = `TIMESTAMPDIFF(MICROSECOND, TIMESTAMP'1970-01-01 00:00:00', UTC_TIMESTAMP(6))`
+
+// microsOf is a DATETIME in that unit.
+func microsOf(column fragment) fragment {
+	return bind("TIMESTAMPDIFF(MICROSECOND, TIMESTAMP'1970-01-01 00:00:00', ?)", column)
+}
+
+// instant scans what microsOf selects. NULL is the zero time.
+type instant time.Time
+
+func (i *instant) Scan(value any) error {
+	var n sql.NullInt64
+	err := n.Scan(value)
+	if *i = (instant{}); n.Valid {
+		*i = instant(time.UnixMicro(n.Int64).UTC())
+	}
+	return err
+}

@@ -13,18 +13,15 @@ import (
 	"github.com/quern-queue/quern/internal/dsn"
 )
 
-const (
-	// poolSize exceeds the number of a node's goroutines that use the pool, so none ever waits for another.
-	poolSize = 8
-	// silence is how long a reply may take. The driver's Commit ignores its context, so nothing else would end a hang.
-	silence = 30 * time.Second
-)
+// silence is how long a reply may take. The driver's Commit ignores its context, so nothing else would end a hang.
+const silence = 30 * time.Second
 
-// Open returns a store on a small pool of its own, which does not connect yet. The server ends a session of this pool
+// Open returns a store on a pool of its own, which does not connect yet. The server ends a session of this pool
 // that is idle for lease, which frees the locks of a frozen process.
-func Open(config *mysql.Config, lease time.Duration, log *slog.Logger) (*Store, error) {
+func Open(config *mysql.Config, connections int, lease time.Duration, log *slog.Logger) (*Store, error) {
 	config = dsn.Quiet(config, log)
 	config.RejectReadOnly = true // after a failover the old primary still answers
+	config.MaxAllowedPacket = 0  // the server's
 	config.ReadTimeout, config.WriteTimeout = silence, silence
 	connector, err := mysql.NewConnector(config)
 	if err != nil {
@@ -32,8 +29,8 @@ func Open(config *mysql.Config, lease time.Duration, log *slog.Logger) (*Store, 
 	}
 	idle := max(lease, 2*time.Second)
 	db := sql.OpenDB(ownConnector{connector, idle})
-	db.SetMaxOpenConns(poolSize)
-	db.SetMaxIdleConns(poolSize)
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
 	db.SetConnMaxIdleTime(idle / 2)
 	return &Store{db: db}, nil
 }

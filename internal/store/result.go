@@ -27,6 +27,8 @@ type Result struct {
 	Attempt int
 	// Rescued counts the claim as one that ended in a crash.
 	Rescued bool
+	// Survived clears the count of rescues: the handler came to an end without taking its process along.
+	Survived bool
 	// Error, from ErrorText, replaces last_error and joins the job's history, unless it is empty.
 	Error    string
 	Duration time.Duration
@@ -175,8 +177,7 @@ func settle(ctx context.Context, tx Session, results []Result, by string) error 
 		perJob(results, durationMS),
 		perJob(results, func(r *Result) int { return min(r.Attempt, 1) }),
 		perJob(results, func(r *Result) bool { return r.Rescued }),
-		// A job that gets to the end of an attempt, or fails, starts afresh with its rescues.
-		perJob(results, func(r *Result) bool { return r.Attempt == 0 && r.Status != quern.Failed }),
+		perJob(results, func(r *Result) bool { return !r.Survived }),
 		perJob(results, func(r *Result) fragment {
 			if r.Status != quern.Delayed {
 				return null

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -12,7 +13,7 @@ import (
 )
 
 // SchemaVersion is the last migration that this code needs. A newer schema is fine.
-const SchemaVersion = 4
+const SchemaVersion = 6
 
 // VersionTable is where goose notes the migrations that it has applied.
 const VersionTable = "task_migrations"
@@ -33,31 +34,40 @@ func NoteVersion(version int64) string {
 	return string(bind(`INSERT IGNORE INTO task_migrations (version_id, is_applied) VALUES (?, TRUE)`, version))
 }
 
-// signatures lists, for each table, columns that it has had from its start and that a namesake would lack.
-var signatures = [][2]fragment{
-	{"task_queue", "sort_key, claims"},
-	{"task_errors", "job_id, claim"},
-	{"task_workers", "lease_ms, suspected_at"},
-	{"task_queue_settings", "keep_failed_seconds"},
-	{VersionTable, "version_id, is_applied"},
+// tables lists each table, the migration that creates it, and columns that a namesake would lack.
+var tables = []struct {
+	version         int64
+	name, signature fragment
+}{
+	{0, VersionTable, "version_id, is_applied"},
+	{1, "task_queue", "sort_key, claims"},
+	{2, "task_errors", "job_id, claim"},
+	{3, "task_workers", "lease_ms, suspected_at"},
+	{4, "task_queue_settings", "keep_failed_seconds"},
+	{5, "task_schedules", "definition, next_at"},
+	{6, "task_batches", "first_job_id, last_job_id"},
 }
 
 // AppliedVersions returns the migrations that the database has, having made sure that no table of someone else's
-// bears one of Quern's names. It needs only the SELECT privilege.
+// bears one of Quern's names. If a table has been dropped, its migration and all later ones do not count.
+// It needs only the SELECT privilege.
 func (s *Store) AppliedVersions(ctx context.Context) (versions []int64, err error) {
 	// A transaction, so that none is left open in a pool that has autocommit off.
 	err = s.transact(ctx, func(tx Session) error {
-		for _, signature := range signatures {
-			_, err := exec(ctx, tx, bind(`SELECT ? FROM ? LIMIT 0`, signature[1], signature[0]))
-			if isAny(err, erUnknownColumn) {
+		firstMissing := int64(math.MaxInt64)
+		for _, table := range tables {
+			switch _, err := exec(ctx, tx, bind(`SELECT ? FROM ? LIMIT 0`, table.signature, table.name)); {
+			case isAny(err, erUnknownColumn):
 				return mistake{fmt.Errorf("%w: this database has a table %s that is not Quern's: rename it (RENAME TABLE %[2]s TO old_%[2]s), or use another database",
-					quern.ErrSchema, signature[0])}
-			}
-			if err != nil && !isAny(err, erNoTable) {
+					quern.ErrSchema, table.name)}
+			case isAny(err, erNoTable):
+				firstMissing = min(firstMissing, table.version)
+			case err != nil:
 				return err
 			}
 		}
-		versions, err = query(ctx, tx, `SELECT version_id FROM task_migrations WHERE is_applied AND version_id > 0`, only[int64])
+		versions, err = query(ctx, tx, bind(`
+			SELECT version_id FROM task_migrations WHERE is_applied AND version_id > 0 AND version_id < ?`, firstMissing), only[int64])
 		if isAny(err, erNoTable) {
 			return nil
 		}
@@ -71,6 +81,15 @@ var errStatementBinlog = errors.New("the server has binlog_format=STATEMENT, whi
 // Server is what a worker needs to know of its server.
 type Server struct {
 	MaxPacket int
+}
+
+// Check is CheckServer and CheckSchema.
+func (s *Store) Check(ctx context.Context) (Server, error) {
+	server, err := s.CheckServer(ctx)
+	if err != nil {
+		return server, err
+	}
+	return server, s.CheckSchema(ctx)
 }
 
 // CheckServer returns an error, with the cure, unless the server can run Quern.

@@ -9,6 +9,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"sync/atomic"
@@ -19,8 +20,8 @@ type Store struct {
 	db *sql.DB
 	// txOptions asks for READ COMMITTED, unless the pool's sessions already have it and a round trip can be saved.
 	txOptions *sql.TxOptions
-	// settings is what the last look at a session found, or nil.
-	settings atomic.Pointer[sessionSettings]
+	// autocommitOff is set once a session of the pool has been found not to commit by itself.
+	autocommitOff atomic.Bool
 }
 
 // New returns a store on a pool that belongs to someone else. It leaves the pool's sessions as it finds them.
@@ -45,6 +46,25 @@ func (s *Store) transact(ctx context.Context, work func(tx Session) error) error
 		return err
 	}
 	return Explain(tx.Commit())
+}
+
+// inSavepoint undoes what work does in tx, unless it returns nil.
+func inSavepoint(ctx context.Context, tx Session, name fragment, work func() error) (err error) {
+	if _, err := exec(ctx, tx, "SAVEPOINT "+name); err != nil {
+		return err
+	}
+	kept := false
+	defer func() {
+		if kept {
+			return
+		}
+		if _, undo := exec(context.WithoutCancel(ctx), tx, "ROLLBACK TO SAVEPOINT "+name); undo != nil {
+			err = txLost{cmp.Or(err, undo)}
+		}
+	}()
+	err = work()
+	kept = err == nil
+	return err
 }
 
 // exec runs a statement and returns the number of rows it changed.

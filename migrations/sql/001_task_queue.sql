@@ -23,6 +23,7 @@ CREATE TABLE IF NOT EXISTS task_queue (
   worker_id       BIGINT NOT NULL DEFAULT 0,
   claims          INT UNSIGNED NOT NULL DEFAULT 0,
   rescues         TINYINT UNSIGNED NOT NULL DEFAULT 0,
+  batch_id        BIGINT,
   meta            TEXT,
   -- The order within a status and a queue: priority while pending (1), the due time while delayed (2), and
   -- otherwise the time of the last change. Times are microseconds since 1970.

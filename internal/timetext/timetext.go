@@ -1,4 +1,5 @@
-package config
+// Package timetext reads durations and times as people write them.
+package timetext
 
 import (
 	"fmt"

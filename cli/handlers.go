@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/handlers"
+	"github.com/quern-queue/quern/internal/config"
+	"github.com/quern-queue/quern/worker"
+)
+
+// goWorker returns a worker that has the application's handlers.
+func (s *session) goWorker(settings worker.Config) (*worker.Worker, error) {
+	var err error
+	if settings.MySQL, err = s.database(); err != nil {
+		return nil, err
+	}
+	settings.Logger, settings.Middleware = s.logger(), s.app.WorkerMiddleware
+	w, err := worker.New(settings)
+	if err == nil && s.app.Handlers != nil {
+		s.app.Handlers(w)
+	}
+	return w, err
+}
+
+// kinds returns the way to a kind's defaults: those of its handler in the config, or else of the application's on w.
+func (s *session) kinds(w *worker.Worker) func(name string) quern.Kind[quern.Raw] {
+	return func(name string) quern.Kind[quern.Raw] {
+		for _, h := range s.file.Handlers {
+			if h.Kind.Name() == name {
+				return h.Kind
+			}
+		}
+		return w.Kind(name)
+	}
+}
+
+// addConfigHandlers registers the handlers of the config file.
+func (s *session) addConfigHandlers(w *worker.Worker) error {
+	for _, h := range s.file.Handlers {
+		if err := s.addConfigHandler(w, h); err != nil {
+			return fmt.Errorf("%s: %w", h.Place, err)
+		}
+	}
+	return nil
+}
+
+func (s *session) addConfigHandler(w *worker.Worker, h config.Handler) error {
+	backoff := worker.Backoff(h.Backoff...)
+	switch {
+	case len(h.SQL) > 0:
+		handle, err := handlers.SQL(h.SQL...)
+		worker.HandleTx(w, h.Kind, handle, backoff)
+		return err
+	case len(h.Exec.Args) > 0:
+		h.Exec.Logger, h.Exec.Unset = s.logger(), s.variablesWithDSN()
+		handle, err := handlers.Exec(h.Exec)
+		worker.Handle(w, h.Kind, handle, backoff)
+		return err
+	default:
+		handle, err := handlers.HTTP(h.HTTP)
+		worker.Handle(w, h.Kind, handle, backoff)
+		return err
+	}
+}
+
+// variablesWithDSN returns the variables that hold Quern's DSN under any name.
+func (s *session) variablesWithDSN() (names []string) {
+	inFile, _ := s.file.DSN() // if its variables are not set, they hold nothing
+	for _, entry := range os.Environ() {
+		name, text, _ := strings.Cut(entry, "=")
+		if text != "" && (text == inFile || text == s.dsnFlag.Value.String() || text == os.Getenv("QUERN_DSN")) {
+			names = append(names, name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,76 @@
+// Package handlers has ready-made handlers, for jobs whose work is some SQL, a program or an HTTP request.
+//
+// What they run is fixed when they are made. A job's row supplies only data.
+package handlers
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/usersql"
+	"github.com/quern-queue/quern/worker"
+)
+
+// Job is a job whose params are left as they are.
+type Job = worker.Job[quern.Raw]
+
+var (
+	endsTransaction = regexp.MustCompile(`^(ALTER|ANALYZE|BEGIN|COMMIT|CREATE|DROP|FLUSH|GRANT|LOCK|OPTIMIZE|RENAME|REPAIR|REVOKE|ROLLBACK|START|TRUNCATE)\b`)
+	leavesItOpen    = regexp.MustCompile(`^(CREATE TEMPORARY|DROP TEMPORARY|ROLLBACK TO|BEGIN NOT)$`)
+)
+
+// SQL returns a handler, for [worker.HandleTx], that runs statements in order. Each text may hold several, with
+// semicolons between them.
+//
+// :name stands for that key of the params, which must be a JSON object. Integers and decimals stay exact, and an
+// array in "IN (:name)" becomes the list. A job that lacks a key fails at once, as do all jobs if a statement would
+// end the transaction.
+func SQL(texts ...string) (func(context.Context, *sqlx.Tx, *Job) error, error) {
+	var statements []usersql.Statement
+	needsParams := false
+	for _, text := range texts {
+		parsed, err := usersql.Parse(text)
+		if err != nil {
+			return nil, err
+		}
+		statements = append(statements, parsed...)
+	}
+	if len(statements) == 0 {
+		return nil, errors.New("the SQL is empty")
+	}
+	var refusal error
+	for _, s := range statements {
+		needsParams = needsParams || s.HasPlaceholders()
+		if endsTransaction.MatchString(s.Verb) && !leavesItOpen.MatchString(s.Verb) {
+			refusal = fmt.Errorf("%s would end the transaction that completes the job, so nothing was run: remove it, or run it from an exec handler", s.Verb)
+		}
+	}
+
+	return func(ctx context.Context, tx *sqlx.Tx, job *Job) error {
+		if refusal != nil {
+			return worker.Permanent(refusal)
+		}
+		var values usersql.Values
+		if needsParams && len(job.Params) > 0 {
+			if err := json.Unmarshal(job.Params, &values); err != nil {
+				return worker.Permanent(fmt.Errorf("params must be a JSON object: %w", err))
+			}
+		}
+		for i, statement := range statements {
+			query, err := statement.Bind(values)
+			if err != nil {
+				return worker.Permanent(err)
+			}
+			if _, err := tx.ExecContext(ctx, query.SQL, query.Args...); err != nil {
+				return fmt.Errorf("statement %d: %w", i+1, err)
+			}
+		}
+		return nil
+	}, nil
+}

@@ -1,0 +1,108 @@
+package store
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/quern-queue/quern"
+)
+
+// taskColumn is a column of task_queue that an INSERT may name.
+type taskColumn struct {
+	name string
+	// needed reports whether the column's default is wrong for a task. nil means always.
+	needed func(*quern.Task) bool
+	write  func(out []byte, t *quern.Task) []byte
+}
+
+// The server spends its time by the value, so a statement names only the columns that one of its tasks needs.
+var taskColumns = []taskColumn{
+	{"queue", nil, func(out []byte, t *quern.Task) []byte { return appendText(out, []byte(t.Queue)) }},
+	{"kind", nil, func(out []byte, t *quern.Task) []byte { return appendText(out, []byte(t.Kind)) }},
+	{"status", nil, func(out []byte, t *quern.Task) []byte { return append(out, initialStatus(t)...) }},
+	{"params", nil, appendParams},
+	{"available_at", func(t *quern.Task) bool { return t.Delay > 0 || !t.At.IsZero() },
+		func(out []byte, t *quern.Task) []byte { return append(out, availableAt(t)...) }},
+	optional("params_base64", false, func(t *quern.Task) bool { return !utf8.Valid(t.Params) }),
+	optional("priority", quern.DefaultPriority, func(t *quern.Task) uint32 { return t.Priority }),
+	optional("delay_seconds", 0, func(t *quern.Task) int64 { return seconds(max(t.Delay, 0)) }),
+	optional("max_attempts", 0, func(t *quern.Task) int { return t.MaxAttempts }),
+	optional("timeout_seconds", 0, func(t *quern.Task) int64 { return seconds(t.Timeout) }),
+	optional("on_failure", null, func(t *quern.Task) fragment { return orNull(t.OnFailure) }),
+	optional("batch_id", null, func(t *quern.Task) fragment { return orNull(t.BatchID) }),
+	optional("meta", null, func(t *quern.Task) fragment {
+		if len(t.Meta) == 0 {
+			return null
+		}
+		meta, _ := json.Marshal(t.Meta) // a map of strings always encodes
+		return bind("?", string(meta))
+	}),
+}
+
+func optional[T comparable](name string, byDefault T, value func(*quern.Task) T) taskColumn {
+	return taskColumn{name,
+		func(t *quern.Task) bool { return value(t) != byDefault },
+		func(out []byte, t *quern.Task) []byte { return appendLiteral(out, value(t)) }}
+}
+
+// appendInsert writes INSERT INTO task_queue (queue, kind, status, params, ...) VALUES (...), (...).
+func appendInsert(out []byte, tasks []quern.Task, mustAutocommit bool) []byte {
+	columns := slices.DeleteFunc(slices.Clone(taskColumns), func(column taskColumn) bool {
+		for i := range tasks {
+			if column.needed == nil || column.needed(&tasks[i]) {
+				return false
+			}
+		}
+		return true
+	})
+	out = append(out, "INSERT INTO task_queue ("...)
+	for _, column := range columns {
+		out = append(append(out, column.name...), ',')
+	}
+	out = append(out[:len(out)-1], ") VALUES "...)
+	for i := range tasks {
+		out = append(out, '(')
+		for _, column := range columns {
+			if i == 0 && mustAutocommit && column.name == "status" { // an unknown status is refused in every SQL mode
+				out = append(out, bind("IF(@@autocommit, ?, 'autocommit is off'),", initialStatus(&tasks[i]))...)
+				continue
+			}
+			out = append(column.write(out, &tasks[i]), ',')
+		}
+		out = append(out[:len(out)-1], "),"...)
+	}
+	return out[:len(out)-1]
+}
+
+func availableAt(t *quern.Task) fragment {
+	switch {
+	case !t.At.IsZero():
+		return bind("?", t.At.Add(time.Microsecond-1)) // rounds up, so that the job is never early
+	case t.Delay > 0:
+		return bind("UTC_TIMESTAMP(6) + ?", t.Delay)
+	}
+	return "UTC_TIMESTAMP(6)"
+}
+
+func initialStatus(t *quern.Task) fragment {
+	switch {
+	case !t.At.IsZero():
+		return bind("IF(? > UTC_TIMESTAMP(6), 'delayed', 'pending')", availableAt(t))
+	case t.Delay > 0:
+		return "'delayed'"
+	}
+	return "'pending'"
+}
+
+func appendParams(out []byte, t *quern.Task) []byte {
+	switch {
+	case len(t.Params) == 0:
+		return append(out, null...) // JSON_EXTRACT accepts NULL, and fails a whole query on ''
+	case utf8.Valid(t.Params):
+		return appendText(out, t.Params)
+	}
+	return appendText(out, base64.StdEncoding.AppendEncode(nil, t.Params))
+}

@@ -101,7 +101,7 @@ func (sc scenario) run(ctx context.Context) error {
 	median := func(name string) float64 { return slices.Sorted(slices.Values(rates[name]))[*rounds/2] }
 	fmt.Printf("\n%s\n", sc.name)
 	for _, c := range sc.contenders {
-		fmt.Printf("  %-24s %8.0f  %-26s", c.name, median(c.name), fmt.Sprintf("%.0f", rates[c.name]))
+		fmt.Printf("  %-30s %8.0f  %-26s", c.name, median(c.name), fmt.Sprintf("%.0f", rates[c.name]))
 		for _, peer := range c.against {
 			if rates[peer] != nil {
 				fmt.Printf("  %.2fx %s", median(c.name)/median(peer), peer)

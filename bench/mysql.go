@@ -58,6 +58,15 @@ type mysqlDatabase struct {
 	dsn string
 }
 
+func (db mysqlDatabase) execAll(ctx context.Context, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := db.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // fresh measures on a new database, checks that count selects want, and leaves the server with nothing to do.
 func (s *mysqlServer) fresh(ctx context.Context, measure func(mysqlDatabase) (float64, error), want int, count string) (float64, error) {
 	dsn, err := s.CreateDatabase(ctx, "bench")

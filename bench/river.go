@@ -12,7 +12,7 @@ import (
 )
 
 // Kind makes params River's job arguments.
-func (params) Kind() string { return "noop" }
+func (params) Kind() string { return "bench" }
 
 // riverClient is tuned as River's own bench command tunes it.
 func riverClient(pool *pgxpool.Pool, slots int) (*riverqueue.Client[pgx.Tx], error) {

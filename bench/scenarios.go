@@ -3,18 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 )
-
-// params are what every contender's jobs carry: about 90 bytes of JSON.
-type params struct {
-	N    int    `json:"n"`
-	Text string `json:"text"`
-}
-
-func newParams(n int) params { return params{n, strings.Repeat("x", 68)} }
 
 const (
 	backlog = 200_000
@@ -22,35 +13,42 @@ const (
 )
 
 func scenarios(s *servers) []scenario {
-	// versusRiver sets River against Quern on each server.
-	versusRiver := func(peer func(context.Context, *postgresServer) (float64, error), own func(context.Context, *mysqlServer) (float64, error)) []contender {
-		all := []contender{{name: river, measure: func(ctx context.Context) (float64, error) { return peer(ctx, s.postgres) }}}
+	onMySQL := func(name string, measure func(context.Context, *mysqlServer) (float64, error)) (all []contender) {
 		for _, server := range s.mysql {
-			all = append(all, contender{"Quern on " + server.name, []string{river, "textbook on " + server.name},
-				func(ctx context.Context) (float64, error) { return own(ctx, server) }})
+			c := contender{name: name + " on " + server.name, measure: func(ctx context.Context) (float64, error) { return measure(ctx, server) }}
+			if name == "Quern" {
+				c.against = []string{river}
+				for _, t := range textbooks {
+					c.against = append(c.against, t.name+" on "+server.name)
+				}
+			}
+			all = append(all, c)
 		}
 		return all
 	}
-	textbook := func(measure func(context.Context, *mysqlServer) (float64, error)) (all []contender) {
-		for _, server := range s.mysql {
-			all = append(all, contender{name: "textbook on " + server.name,
-				measure: func(ctx context.Context) (float64, error) { return measure(ctx, server) }})
+	versusRiver := func(peer func(context.Context, *postgresServer) (float64, error), own func(context.Context, *mysqlServer) (float64, error)) []contender {
+		return append(onMySQL("Quern", own), contender{name: river, measure: func(ctx context.Context) (float64, error) { return peer(ctx, s.postgres) }})
+	}
+	withTextbooks := func(sc scenario, load workload) scenario {
+		for _, t := range textbooks {
+			sc.contenders = append(sc.contenders, onMySQL(t.name, func(ctx context.Context, server *mysqlServer) (float64, error) {
+				return t.measure(ctx, server, load)
+			})...)
 		}
-		return all
+		return sc
 	}
 	drain := func(jobs, slots int) scenario {
-		return scenario{fmt.Sprintf("drain %d no-op jobs with %d slots", jobs, slots), versusRiver(riverDrain(jobs, slots), quernDrain(jobs, slots))}
+		return scenario{fmt.Sprintf("drain %d no-op jobs with %d slots", jobs, slots), versusRiver(riverDrain(jobs, slots), quernDrain(noOps(jobs), slots))}
 	}
-
-	headline := drain(backlog, 2000)
-	headline.contenders = append(headline.contenders, textbook(textbookDrain)...)
+	clearing := hourClearing(100_000)
 	return []scenario{
-		headline,
-		drain(100_000, 100),
-		drain(30_000, 10),
+		withTextbooks(drain(backlog, 2000), noOps(backlog)),
+		drain(50_000, 100),
+		drain(20_000, 10),
+		withTextbooks(scenario{"clear 100000 members with the sql handler and 100 slots", onMySQL("Quern", quernDrain(clearing, 100))}, clearing),
 		{fmt.Sprintf("enqueue %d jobs in bulk", backlog), versusRiver(riverBulk, quernBulk)},
-		{"enqueue single jobs from 64 goroutines", versusRiver(riverSingles(20_000, 64), quernSingles(20_000, 64))},
-		{"enqueue single jobs from one goroutine", versusRiver(riverSingles(3000, 1), quernSingles(3000, 1))},
+		{"enqueue single jobs from 64 goroutines", versusRiver(riverSingles(10_000, 64), quernSingles(10_000, 64))},
+		{"enqueue single jobs from one goroutine", versusRiver(riverSingles(2000, 1), quernSingles(2000, 1))},
 	}
 }
 

@@ -4,57 +4,84 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-
-	"github.com/quern-queue/quern/producer"
 )
 
-// textbookSample is how many jobs of the backlog the textbook loop is timed on. All of it would take minutes.
-const textbookSample = 10_000
+// textbookSample is how many jobs of a backlog the textbook loop is timed on. All of it would take minutes.
+const textbookSample = 8000
 
-func textbookDrain(ctx context.Context, server *mysqlServer) (float64, error) {
+// textbook is the loop that people write by hand: 16 workers, each taking one job at a time from a minimal table.
+type textbook struct {
+	name string
+	// holdsLock leaves out the commit that marks a job as processing, and keeps its row locked while it runs instead.
+	// That is the fastest that one job at a time gets, at the price of a transaction as long as the job.
+	holdsLock bool
+}
+
+var textbooks = []textbook{{"textbook", false}, {"held-lock textbook", true}}
+
+func (t textbook) measure(ctx context.Context, server *mysqlServer, load workload) (float64, error) {
 	return server.fresh(ctx, func(db mysqlDatabase) (float64, error) {
-		if _, err := producer.New(db.DB).EnqueueMany(ctx, noopTasks(backlog)); err != nil {
+		if err := load.fill(ctx, db); err != nil {
 			return 0, err
 		}
-		return textbookLoop(ctx, db, func(*sql.Tx, params) error { return nil })
+		err := db.execAll(ctx,
+			`CREATE TABLE textbook (id BIGINT PRIMARY KEY, status VARCHAR(10) NOT NULL, params TEXT, KEY (status, id))`,
+			`INSERT INTO textbook SELECT id, 'pending', params FROM task_queue`,
+			`ANALYZE TABLE textbook`)
+		if err != nil {
+			return 0, err
+		}
+		// READ COMMITTED, set once for each session, spares it gap locks.
+		conns := make(chan *sql.Conn, 16)
+		for range cap(conns) {
+			conn, err := db.Conn(ctx)
+			if err != nil {
+				return 0, err
+			}
+			defer conn.Close()
+			if _, err := conn.ExecContext(ctx, `SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED`); err != nil {
+				return 0, err
+			}
+			conns <- conn
+		}
+		return spread(textbookSample, cap(conns), func(int) error {
+			conn := <-conns
+			defer func() { conns <- conn }()
+			return t.runOne(ctx, conn, load.statement)
+		})
 	}, textbookSample, "SELECT COUNT(*) FROM textbook WHERE status = 'completed'")
 }
 
-// textbookLoop copies the jobs of task_queue to a minimal table and works them off, one job a transaction, on 16
-// connections.
-func textbookLoop[T any](ctx context.Context, db mysqlDatabase, handle func(*sql.Tx, T) error) (float64, error) {
-	for _, statement := range []string{
-		`CREATE TABLE textbook (id BIGINT PRIMARY KEY, status VARCHAR(10) NOT NULL, params TEXT, KEY (status, id))`,
-		`INSERT INTO textbook SELECT id, 'pending', params FROM task_queue`,
-		`ANALYZE TABLE textbook`,
-	} {
-		if _, err := db.ExecContext(ctx, statement); err != nil {
-			return 0, err
+// runOne runs one job. Its work, if it has any, is a statement that commits with its completion.
+func (t textbook) runOne(ctx context.Context, conn *sql.Conn, work string) (err error) {
+	exec := func(statement string, args ...any) {
+		if err == nil {
+			_, err = conn.ExecContext(ctx, statement, args...)
 		}
 	}
-	return spread(textbookSample, 16, func(int) error {
-		tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
-		if err != nil {
-			return err
-		}
-		defer tx.Rollback()
-		var id int64
-		var encoded []byte
-		var decoded T
-		err = tx.QueryRowContext(ctx,
+	var id int64
+	var encoded []byte
+	var decoded params
+	if exec(`BEGIN`); err == nil {
+		err = conn.QueryRowContext(ctx,
 			`SELECT id, params FROM textbook WHERE status = 'pending' ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED`).Scan(&id, &encoded)
-		if err != nil {
-			return err
+	}
+	if err == nil {
+		err = json.Unmarshal(encoded, &decoded)
+	}
+	if !t.holdsLock {
+		exec(`UPDATE textbook SET status = 'processing' WHERE id = ?`, id)
+		exec(`COMMIT`)
+		if work != "" {
+			exec(`BEGIN`)
 		}
-		if err := json.Unmarshal(encoded, &decoded); err != nil {
-			return err
-		}
-		if err := handle(tx, decoded); err != nil {
-			return err
-		}
-		if _, err := tx.ExecContext(ctx, `UPDATE textbook SET status = 'completed' WHERE id = ?`, id); err != nil {
-			return err
-		}
-		return tx.Commit()
-	})
+	}
+	if work != "" {
+		exec(work, decoded.N)
+	}
+	exec(`UPDATE textbook SET status = 'completed' WHERE id = ?`, id)
+	if t.holdsLock || work != "" {
+		exec(`COMMIT`)
+	}
+	return err
 }

@@ -51,18 +51,12 @@ func (s *session) addConfigHandler(w *worker.Worker, h config.Handler) error {
 	backoff := worker.Backoff(h.Backoff...)
 	switch {
 	case len(h.SQL) > 0:
-		handle, err := handlers.SQL(h.SQL...)
-		worker.HandleTx(w, h.Kind, handle, backoff)
-		return err
+		return handlers.SQL(w, h.Kind, h.SQL, backoff)
 	case len(h.Exec.Args) > 0:
 		h.Exec.Logger, h.Exec.Unset = s.logger(), s.variablesWithDSN()
-		handle, err := handlers.Exec(h.Exec)
-		worker.Handle(w, h.Kind, handle, backoff)
-		return err
+		return handlers.Exec(w, h.Kind, h.Exec, backoff)
 	default:
-		handle, err := handlers.HTTP(h.HTTP)
-		worker.Handle(w, h.Kind, handle, backoff)
-		return err
+		return handlers.HTTP(w, h.Kind, h.HTTP, backoff)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/internal/child"
 	"github.com/quern-queue/quern/worker"
 )
@@ -39,7 +40,7 @@ type Command struct {
 	Logger *slog.Logger
 }
 
-// Exec returns a handler that runs a program with the params on its standard input, and with QUERN_JOB_ID,
+// Exec registers a handler that runs a program with the params on its standard input, and with QUERN_JOB_ID,
 // QUERN_JOB_KIND, QUERN_JOB_QUEUE, QUERN_JOB_ATTEMPT and QUERN_JOB_MAX_ATTEMPTS in its environment.
 //
 // Exit status 0 completes the job, 65 fails it for good and 75 releases it. Any other retries it, with the last 4 KiB
@@ -47,19 +48,19 @@ type Command struct {
 //
 // The program has a process group of its own. When the job's context ends the group gets SIGTERM, and SIGKILL two
 // seconds later. It is also killed when the program exits and when the worker dies.
-func Exec(c Command) (func(context.Context, *Job) error, error) {
+func Exec(w *worker.Worker, kind quern.Kind[quern.Raw], c Command, options ...worker.Option) error {
 	if len(c.Args) == 0 {
-		return nil, errors.New("there is no program to run")
+		return errors.New("there is no program to run")
 	}
 	if info, err := os.Stat(cmp.Or(c.Dir, ".")); err != nil || !info.IsDir() {
-		return nil, fmt.Errorf("the working directory %s does not exist", c.Dir)
+		return fmt.Errorf("the working directory %s does not exist", c.Dir)
 	}
 	program := c.Args[0]
 	if strings.Contains(program, "/") && !filepath.IsAbs(program) {
 		program = cmp.Or(c.Dir, ".") + "/" + program
 	}
 	if _, err := exec.LookPath(program); err != nil {
-		return nil, fmt.Errorf("the program cannot be run: install it, or correct its name (%w)", err)
+		return fmt.Errorf("the program cannot be run: install it, or correct its name (%w)", err)
 	}
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
@@ -69,7 +70,7 @@ func Exec(c Command) (func(context.Context, *Job) error, error) {
 		env = append(env, name+"="+value)
 	}
 
-	return func(ctx context.Context, job *Job) error {
+	worker.Handle(w, kind, func(ctx context.Context, job *rawJob) error {
 		var output tail
 		cmd := exec.Command(c.Args[0], c.Args[1:]...)
 		cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Dir, bytes.NewReader(job.Params), &output, &output
@@ -95,7 +96,8 @@ func Exec(c Command) (func(context.Context, *Job) error, error) {
 			return worker.Release(cmp.Or(c.ReleaseDelay, 5*time.Second))
 		}
 		return err
-	}, nil
+	}, options...)
+	return nil
 }
 
 // tail keeps the end of what is written to it.

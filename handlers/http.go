@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/internal/version"
 	"github.com/quern-queue/quern/worker"
 )
@@ -30,20 +31,20 @@ type Endpoint struct {
 	Secret string
 }
 
-// HTTP returns a handler that POSTs the params. Each request has the headers Quern-Job-Id, Quern-Job-Kind and
+// HTTP registers a handler that POSTs the params. Each request has the headers Quern-Job-Id, Quern-Job-Kind and
 // Quern-Job-Queue (both percent-encoded), Quern-Job-Attempt, and an Idempotency-Key that all of a job's attempts share.
 //
 // A status of 2xx completes the job, and 400, 410 and 422 fail it for good. Anything else retries it, after the time
 // that Retry-After gives (a day at most) or else the backoff. Redirects are not followed.
-func HTTP(e Endpoint) (func(context.Context, *Job) error, error) {
+func HTTP(w *worker.Worker, kind quern.Kind[quern.Raw], e Endpoint, options ...worker.Option) error {
 	// Errors never quote the URL, which may hold a password or a token.
 	if u, err := url.Parse(e.URL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
-		return nil, errors.New("the URL is malformed: write it as https://host/path")
+		return errors.New("the URL is malformed: write it as https://host/path")
 	}
 	fixed := http.Header{"User-Agent": {"Quern/" + version.String()}}
 	for name, value := range e.Headers {
 		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-			return nil, fmt.Errorf("the header %q has a character, such as a line break, that HTTP does not allow", name)
+			return fmt.Errorf("the header %q has a character, such as a line break, that HTTP does not allow", name)
 		}
 		fixed.Set(name, value)
 	}
@@ -52,7 +53,7 @@ func HTTP(e Endpoint) (func(context.Context, *Job) error, error) {
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 
-	return func(ctx context.Context, job *Job) error {
+	worker.Handle(w, kind, func(ctx context.Context, job *rawJob) error {
 		request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.URL, bytes.NewReader(job.Params))
 		if err != nil {
 			return err
@@ -66,10 +67,11 @@ func HTTP(e Endpoint) (func(context.Context, *Job) error, error) {
 		}
 		defer response.Body.Close()
 		return outcome(response, time.Now())
-	}, nil
+	}, options...)
+	return nil
 }
 
-func jobHeaders(job *Job, secret string, now time.Time) http.Header {
+func jobHeaders(job *rawJob, secret string, now time.Time) http.Header {
 	header := http.Header{
 		"Content-Type":      {"application/octet-stream"},
 		"Idempotency-Key":   {fmt.Sprint("quern-", job.ID)},

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 
 	"github.com/jmoiron/sqlx"
 
@@ -17,32 +18,32 @@ import (
 	"github.com/quern-queue/quern/worker"
 )
 
-// Job is a job whose params are left as they are.
-type Job = worker.Job[quern.Raw]
+type rawJob = worker.Job[quern.Raw]
 
 var (
 	endsTransaction = regexp.MustCompile(`^(ALTER|ANALYZE|BEGIN|COMMIT|CREATE|DROP|FLUSH|GRANT|LOCK|OPTIMIZE|RENAME|REPAIR|REVOKE|ROLLBACK|START|TRUNCATE)\b`)
+	onlyData        = regexp.MustCompile(`^(INSERT|UPDATE|DELETE|REPLACE|SELECT|WITH|DO)\b`)
 	leavesItOpen    = regexp.MustCompile(`^(CREATE TEMPORARY|DROP TEMPORARY|ROLLBACK TO|BEGIN NOT)$`)
 )
 
-// SQL returns a handler, for [worker.HandleTx], that runs statements in order. Each text may hold several, with
-// semicolons between them.
+// SQL registers a handler that runs statements in order, and commits them together with the job's completion.
+// Each text may hold several, with semicolons between them.
 //
 // :name stands for that key of the params, which must be a JSON object. Integers and decimals stay exact, and an
 // array in "IN (:name)" becomes the list. A job that lacks a key fails at once, as do all jobs if a statement would
 // end the transaction.
-func SQL(texts ...string) (func(context.Context, *sqlx.Tx, *Job) error, error) {
+func SQL(w *worker.Worker, kind quern.Kind[quern.Raw], texts []string, options ...worker.Option) error {
 	var statements []usersql.Statement
 	needsParams := false
 	for _, text := range texts {
 		parsed, err := usersql.Parse(text)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		statements = append(statements, parsed...)
 	}
 	if len(statements) == 0 {
-		return nil, errors.New("the SQL is empty")
+		return errors.New("the SQL is empty")
 	}
 	var refusal error
 	for _, s := range statements {
@@ -51,8 +52,11 @@ func SQL(texts ...string) (func(context.Context, *sqlx.Tx, *Job) error, error) {
 			refusal = fmt.Errorf("%s would end the transaction that completes the job, so nothing was run: remove it, or run it from an exec handler", s.Verb)
 		}
 	}
+	if !slices.ContainsFunc(statements, func(s usersql.Statement) bool { return !onlyData.MatchString(s.Verb) }) {
+		options = append(slices.Clip(options), worker.TrustTx())
+	}
 
-	return func(ctx context.Context, tx *sqlx.Tx, job *Job) error {
+	worker.HandleTx(w, kind, func(ctx context.Context, tx *sqlx.Tx, job *rawJob) error {
 		if refusal != nil {
 			return worker.Permanent(refusal)
 		}
@@ -72,5 +76,6 @@ func SQL(texts ...string) (func(context.Context, *sqlx.Tx, *Job) error, error) {
 			}
 		}
 		return nil
-	}, nil
+	}, options...)
+	return nil
 }

@@ -52,6 +52,7 @@ type handler struct {
 	timeout     time.Duration
 	onFailure   string
 	backoff     []time.Duration
+	trusted     bool
 	run         HandlerFunc
 }
 

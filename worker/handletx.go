@@ -30,6 +30,10 @@ func HandleTx[T any](w *Worker, kind quern.Kind[T], handle func(ctx context.Cont
 	}, options...)
 }
 
+// TrustTx spares a [HandleTx] handler the two round trips that check whether it has ended its transaction.
+// Use it only if the handler never commits, runs no DDL and returns every error that its statements get.
+func TrustTx() Option { return func(h *handler) { h.trusted = true } }
+
 // transact runs handle and completes the job in one transaction, which the end of ctx rolls back.
 func (a *attempt) transact(ctx context.Context, db *sqlx.DB, handle func(*sqlx.Tx) error) error {
 	a.ownTime.Store(true)
@@ -39,16 +43,22 @@ func (a *attempt) transact(ctx context.Context, db *sqlx.DB, handle func(*sqlx.T
 		return a.trouble(ctx, store.Explain(err))
 	}
 	defer tx.Rollback()
-	if err := store.MarkTx(ctx, tx); err != nil {
-		return a.trouble(ctx, err)
+	check := store.KeepAlive // which fails if the connection is lost
+	if !a.handler.trusted {
+		if err := store.MarkTx(ctx, tx); err != nil {
+			return a.trouble(ctx, err)
+		}
+		check = store.CheckTx
 	}
 	if err := a.touch(); err != nil {
 		return a.trouble(ctx, err)
 	}
 
 	a.ownTime.Store(false)
-	if err := checkHandler(ctx, tx, handle(tx)); err != nil {
-		return err
+	if err := handle(tx); err != nil || !a.handler.trusted {
+		if err := checkHandler(ctx, tx, check, err); err != nil {
+			return err
+		}
 	}
 	a.ownTime.Store(true)
 	err = store.CompleteIn(ctx, tx, store.Result{Claim: a.job.Claim, Duration: time.Since(a.started)})
@@ -68,14 +78,14 @@ func (a *attempt) transact(ctx context.Context, db *sqlx.DB, handle func(*sqlx.T
 }
 
 // checkHandler returns what a handler's error, or nil, amounts to in the state in which it left its transaction.
-func checkHandler(ctx context.Context, tx *sqlx.Tx, err error) error {
+func checkHandler(ctx context.Context, tx *sqlx.Tx, check func(context.Context, store.Session) error, err error) error {
 	if ctx.Err() != nil {
 		return cmp.Or(err, context.Cause(ctx))
 	}
 	if err != nil && store.WasRolledBack(ctx, tx, err) {
 		return err
 	}
-	switch state := store.CheckTx(ctx, tx); {
+	switch state := check(ctx, tx); {
 	case state == nil:
 		return err
 	case ctx.Err() != nil:

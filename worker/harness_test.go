@@ -1,14 +1,11 @@
 package worker_test
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"log/slog"
-	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -29,14 +26,14 @@ type job = worker.Job[int]
 type testWorker struct {
 	*worker.Worker
 	t      *testing.T
-	log    *logBuffer
+	log    *testdb.Log
 	cancel context.CancelFunc
 	wait   func() error
 }
 
 func newWorker(t *testing.T, db *testdb.DB, config worker.Config) *testWorker {
 	t.Helper()
-	log := new(logBuffer)
+	log := new(testdb.Log)
 	config.DSN, config.Logger = cmp.Or(config.DSN, db.DSN), slog.New(slog.NewTextHandler(log, nil))
 	w, err := worker.New(config)
 	require.NoError(t, err)
@@ -78,27 +75,7 @@ func (w *testWorker) stop() {
 	require.NoError(w.t, w.wait())
 }
 
-func (w *testWorker) awaitLog(text string) {
-	w.t.Helper()
-	require.Eventually(w.t, func() bool { return strings.Contains(w.log.String(), text) }, testdb.Patience, 10*time.Millisecond, text)
-}
-
-type logBuffer struct {
-	mu     sync.Mutex
-	buffer bytes.Buffer
-}
-
-func (l *logBuffer) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.buffer.Write(p)
-}
-
-func (l *logBuffer) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.buffer.String()
-}
+func (w *testWorker) awaitLog(text string) { w.log.Await(w.t, text) }
 
 func enqueue(t *testing.T, db *testdb.DB, tasks ...quern.Task) {
 	t.Helper()

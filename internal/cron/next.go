@@ -54,10 +54,12 @@ func (s Spec) offset(t time.Time) time.Duration {
 // nextInRhythm looks in each period of constant offset in turn.
 func (s Spec) nextInRhythm(t time.Time) time.Time {
 	for within := t; ; {
-		start, end := within.In(s.Zone).ZoneBounds()
+		_, end := within.In(s.Zone).ZoneBounds()
 		offset := s.offset(within)
 		if s.everyHour() && within.In(s.Zone).IsDST() {
-			offset -= (offset - s.offset(start.Add(-time.Second))) % time.Hour // Lord Howe moves by half an hour
+			january := time.Date(within.Year(), time.January, 1, 0, 0, 0, 0, time.UTC)
+			standard := min(s.offset(january), s.offset(january.AddDate(0, 6, 0)))
+			offset -= (offset - standard) % time.Hour // Lord Howe moves by half an hour
 		}
 		tick := s.nextWall(t.UTC().Add(offset)).Add(-offset)
 		if end.IsZero() || tick.Before(end) {

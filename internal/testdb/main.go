@@ -8,7 +8,10 @@ import (
 
 // Main runs a package's tests, stops the server that they shared, and fails if a goroutine is left.
 // Call it from TestMain.
-func Main(m *testing.M) { goleak.VerifyTestMain(runThenStop{m}) }
+func Main(m *testing.M) { goleak.VerifyTestMain(WithServer(m)) }
+
+// WithServer returns m with a Run that stops the shared server at its end.
+func WithServer(m *testing.M) interface{ Run() int } { return runThenStop{m} }
 
 type runThenStop struct{ *testing.M }
 

@@ -180,9 +180,6 @@ func (db *DB) Text(query string, args ...any) string {
 	return strings.Join(lines, "\n")
 }
 
-// Patience is how long a test waits for something that should happen. Only a failing test takes that long.
-const Patience = time.Minute
-
 // Await waits until the Text of a query is want.
 func (db *DB) Await(want, query string, args ...any) {
 	db.t.Helper()
@@ -213,16 +210,4 @@ func (db *DB) Client(script string) string {
 	output, err := cmd.Output()
 	require.NoError(db.t, err, script)
 	return strings.TrimSpace(string(output))
-}
-
-// Receive returns the next value from a channel, or fails the test when its patience ends.
-func Receive[T any](t testing.TB, values <-chan T) T {
-	t.Helper()
-	select {
-	case value := <-values:
-		return value
-	case <-time.After(Patience):
-		require.FailNow(t, "nothing was received")
-		panic("unreachable")
-	}
 }

@@ -124,13 +124,16 @@ func TestJobsCommitAndRollBackWithAGORMTransaction(t *testing.T) {
 
 		for _, outcome := range []error{os.ErrInvalid, nil} {
 			require.Equal(t, outcome, orm.Transaction(func(tx *gorm.DB) error {
+				prepared := func() (count int) {
+					require.NoError(t, tx.Raw("SHOW SESSION STATUS LIKE 'Com_stmt_prepare'").Row().Scan(new(string), &count))
+					return count
+				}
+				before := prepared()
 				_, err := p.In(tx.Statement.ConnPool).Enqueue(t.Context(), kind.New(0))
 				require.NoError(t, err)
 				_, err = p.In(tx.Statement.ConnPool).EnqueueMany(t.Context(), many)
 				require.NoError(t, err)
-				var name, prepared string
-				require.NoError(t, tx.Raw("SHOW SESSION STATUS LIKE 'Com_stmt_prepare'").Row().Scan(&name, &prepared))
-				require.Contains(t, []string{"0", "1", "2"}, prepared, "only this query may be prepared")
+				require.LessOrEqual(t, prepared()-before, 1, "only the query that counts may be prepared")
 				return outcome
 			}))
 		}

@@ -24,7 +24,7 @@ type Tx interface {
 func (p *Producer) In(tx Tx) *Producer {
 	var refusal error
 	if _, ok := tx.(interface{ Commit() error }); !ok {
-		refusal = fmt.Errorf("In needs a transaction and got %T, on which jobs would commit at once: begin one, or enqueue without In", tx) //nolint:staticcheck // In is a name
+		refusal = fmt.Errorf("In needs a transaction and got %T, on which jobs would commit at once: begin one, or enqueue without In", tx)
 	}
 	tx = unwrap(tx)
 	return &Producer{

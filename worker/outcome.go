@@ -31,12 +31,12 @@ func RetryAfter(d time.Duration, err error) error {
 	return &verdict{error: err, status: quern.Delayed, delay: d}
 }
 
-// Release, returned from a handler, puts the job back to run after d. It spends no attempt and records no error.
+// Release returns an error that puts the job back to run after d. It spends no attempt and records no error.
 func Release(d time.Duration) error {
 	return &verdict{error: fmt.Errorf("released for %s", d), status: quern.Delayed, delay: d, free: true}
 }
 
-// Bury, returned from a handler, sets the job aside until someone retries or deletes it.
+// Bury returns an error that sets the job aside until someone retries or deletes it.
 // The reason becomes its last_error. OnFailure does not apply.
 func Bury(reason string) error {
 	return &verdict{error: errors.New(reason), status: quern.Buried}

@@ -12,7 +12,7 @@ func TestBothFormsNameTheSameDatabase(t *testing.T) {
 	for text, want := range map[string]string{
 		"app:p@ss#/$@tcp(db:3307)/shop":                                 "app:p@ss#/$@tcp(db:3307)/shop",
 		"mysql://app:p%40ss%23%2F$@db:3307/shop":                        "app:p@ss#/$@tcp(db:3307)/shop",
-		" MySQL://app@db/shop\r\n":                                      "app@tcp(db:3306)/shop",
+		"\t MySQL://app@db/shop \r\n":                                   "app@tcp(db:3306)/shop",
 		"mysql://app@[::1]/shop?parseTime=true&loc=Asia/Shanghai":       "app@tcp([::1]:3306)/shop?loc=Asia%2FShanghai&parseTime=true",
 		"mysql://root@localhost/shop?socket=/run/mysqld/mysqld.sock":    "root@unix(/run/mysqld/mysqld.sock)/shop",
 		"mysql://app@db/shop?charset=utf8mb4,utf8&time_zone='%2B08:00'": "app@tcp(db:3306)/shop?charset=utf8mb4,utf8&time_zone=%27%2B08%3A00%27",

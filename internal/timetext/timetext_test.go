@@ -12,7 +12,7 @@ import (
 
 func TestDurations(t *testing.T) {
 	for text, want := range map[string]time.Duration{
-		"90s": 90 * time.Second, " 30M ": 30 * time.Minute, "7d": 168 * time.Hour, "1d12h": 36 * time.Hour, "0.5d": 12 * time.Hour,
+		"90s": 90 * time.Second, "  30M\r\n": 30 * time.Minute, "7d": 168 * time.Hour, "1d12h": 36 * time.Hour, "0.5d": 12 * time.Hour,
 		"45": 45 * time.Second, "0": 0, "1.5": 1500 * time.Millisecond,
 	} {
 		got, err := timetext.ParseDuration(text)

@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [cluster, soak]
 linters:
   enable: [bodyclose, errorlint, gocritic, misspell, nolintlint, revive, rowserrcheck, unconvert, unparam, usestdlibvars]
   settings:

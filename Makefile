@@ -8,7 +8,7 @@ BENCHFLAGS ?=
 MODULES := . e2e bench
 WITH_SERVER := QUERN_MYSQLD=$$(scripts/need $(SERVER)) && export QUERN_MYSQLD PATH="$(CURDIR)/bin:$$PATH" &&
 
-.PHONY: build demo example-hourclear-config example-ordertimeout example-flashsale test lint bench
+.PHONY: build demo example-hourclear-config example-ordertimeout example-flashsale test chaos chaos-cluster soak lint bench
 
 build:
 	go build -o bin/ ./cmd/quern ./examples/...
@@ -26,11 +26,26 @@ example-ordertimeout: build
 example-flashsale: build
 	@$(WITH_SERVER) quern dev -- flashsale
 
+# The programs that tests run, besides the server.
+WITH_TOOLS := php=$$(scripts/need php) && supervisord=$$(scripts/need supervisord) && PATH="$$PATH:$${php%/*}:$${supervisord%/*}" &&
+FULL_SCALE := QUERN_FULL_SCALE=1 go test -count=1 -v -timeout=1h $(TESTFLAGS)
+
 # Most tests wait on a server, so more run at once than there are cores.
 test:
-	@php=$$(scripts/need php) && supervisord=$$(scripts/need supervisord) && $(WITH_SERVER) \
-		PATH="$$PATH:$${php%/*}:$${supervisord%/*}" && echo "Testing on $$("$$QUERN_MYSQLD" --version)" && \
-		go test -count=1 -parallel=6 $(TESTFLAGS) ./... && cd e2e && go test -count=1 -parallel=4 $(TESTFLAGS) ./...
+	@$(WITH_TOOLS) $(WITH_SERVER) echo "Testing on $$("$$QUERN_MYSQLD" --version)" && \
+		go test -count=1 -parallel=6 $(TESTFLAGS) ./... && cd e2e && go test -count=1 -parallel=6 $(TESTFLAGS) ./...
+
+# The chaos run, and the fault tests that "make test" scales down, at full size. SEED=n picks another run.
+chaos:
+	@$(WITH_TOOLS) $(WITH_SERVER) $(FULL_SCALE) -run HotStatements ./internal/store && \
+		cd e2e && $(FULL_SCALE) -run 'Chaos|Checker|Outage|Deadlock|Snapshot|Pruner' .
+
+chaos-cluster:
+	@haproxy=$$(scripts/need haproxy) && QUERN_MYSQLD=$$(scripts/need mysql) && export QUERN_MYSQLD && \
+		cd e2e && PATH="$$PATH:$${haproxy%/*}" $(FULL_SCALE) -tags=cluster -run Cluster .
+
+soak:
+	@QUERN_MYSQLD=$$(scripts/need mysql) && export QUERN_MYSQLD && cd e2e && $(FULL_SCALE) -tags=soak -run SteadyLoad .
 
 lint:
 	@lint=$$(scripts/need golangci-lint) && for module in $(MODULES); do \

@@ -1,5 +1,6 @@
 # Quern reads ./config.yaml, or the file that --config names. docs/config.md lists every key.
-# Try this one with "quern dev", and in another terminal: quern enqueue hello '{"name":"world"}'
+# Try this one with "quern dev", and in another terminal the export line that it prints, and then:
+#   quern enqueue hello '{"name":"world"}'
 
 database:
   # user:password@tcp(host:3306)/database, or mysql://user:password@host:3306/database.
@@ -31,7 +32,7 @@ handlers: # by kind
     queue: hourClear
     max_attempts: 3
     on_failure: hello # gets the failed job's id, params and error
-    sql: >
+    sql: |
       UPDATE vendor_member SET student_remain_hours = 0, goods_status = 1
       WHERE vendor_member_id = :vendor_member_id AND is_del = 0 AND student_expire_time < NOW()
 

@@ -35,7 +35,6 @@ services:
     <<: *quern
     command: [work, --shutdown-timeout, 50s]
     stop_grace_period: 60s
-    init: true
     restart: unless-stopped
     deploy: {replicas: 3}
     depends_on:

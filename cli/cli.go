@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -76,6 +77,12 @@ func (s *session) rootCommand(name string) *cobra.Command {
 			return nil
 		},
 	}
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if before, _, found := strings.Cut(err.Error(), "strconv.Parse"); found && !strings.Contains(err.Error(), "ParseBool") {
+			return errors.New(before + "it must be a plain whole number, within range")
+		}
+		return err
+	})
 	flags := root.PersistentFlags()
 	flags.String("dsn", "", "the database, as user:password@tcp(host:3306)/name or a mysql:// URL [$QUERN_DSN]")
 	s.dsnFlag = flags.Lookup("dsn")

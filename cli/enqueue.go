@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -58,6 +59,9 @@ if this program or its config has one.`,
 		}
 		if len(args) == 2 && (flags.Changed("from-file") || flags.Changed("from-sql")) {
 			return misusef("each line or row is a job's params, so leave PARAMS out")
+		}
+		if strings.HasPrefix(args[0], "{") {
+			return misusef("the first argument is the kind, and the params come second")
 		}
 		w, err := s.goWorker(worker.Config{})
 		if err != nil {

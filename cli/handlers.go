@@ -8,6 +8,7 @@ import (
 	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/handlers"
 	"github.com/quern-queue/quern/internal/config"
+	"github.com/quern-queue/quern/internal/dsn"
 	"github.com/quern-queue/quern/worker"
 )
 
@@ -32,6 +33,9 @@ func (s *session) kinds(w *worker.Worker) func(name string) quern.Kind[quern.Raw
 			if h.Kind.Name() == name {
 				return h.Kind
 			}
+		}
+		if s.app.Handlers == nil && len(s.file.Handlers) > 0 {
+			s.logger().Warn("the config has no handler for this kind, so its jobs will wait for a worker that has", "kind", name)
 		}
 		return w.Kind(name)
 	}
@@ -62,10 +66,13 @@ func (s *session) addConfigHandler(w *worker.Worker, h config.Handler) error {
 
 // variablesWithDSN returns the variables that hold Quern's DSN under any name.
 func (s *session) variablesWithDSN() (names []string) {
-	inFile, _ := s.file.DSN() // if its variables are not set, they hold nothing
+	ours, err := s.database()
+	if err != nil {
+		return nil
+	}
 	for _, entry := range os.Environ() {
 		name, text, _ := strings.Cut(entry, "=")
-		if text != "" && (text == inFile || text == s.dsnFlag.Value.String() || text == os.Getenv("QUERN_DSN")) {
+		if other, err := dsn.Parse(text); err == nil && dsn.Describe(other) == dsn.Describe(ours) && other.User == ours.User {
 			names = append(names, name)
 		}
 	}

@@ -9,12 +9,15 @@ import (
 	"syscall"
 )
 
-// untilSignal returns a context that the first SIGTERM or SIGINT ends. The second calls abort.
+// untilSignal returns a context that the first SIGTERM, SIGINT or SIGHUP ends. The second calls abort.
 // Only long-running commands trap signals: any other dies of one, which rolls back what it has not committed.
 func untilSignal(ctx context.Context, log *slog.Logger, abort func()) (_ context.Context, release func()) {
 	ctx, stop := context.WithCancel(ctx)
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	var listener sync.WaitGroup
 	listener.Go(func() {
 		if received, ok := <-signals; ok {

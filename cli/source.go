@@ -64,6 +64,9 @@ func lines(r io.Reader, name string, raw bool, template quern.Task) iter.Seq2[qu
 				line = trimmed
 			}
 			if err = checkParams(line, raw); err != nil {
+				if number == 1 && !errors.Is(err, errTooLarge) {
+					err = fmt.Errorf("each line must be one whole JSON value: %w", err)
+				}
 				break
 			}
 			if template.Params = bytes.Clone(line); !yield(template, nil) {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/quern-queue/quern/internal/trouble"
+	"github.com/quern-queue/quern/scheduler"
 	"github.com/quern-queue/quern/worker"
 )
 
@@ -23,7 +24,7 @@ func (s *session) workCommand() *cobra.Command {
 		Short: "Run jobs and schedules until stopped",
 		Long: `Run jobs and schedules until stopped. While the database is away, it waits.
 
-SIGTERM or SIGINT stops it claiming and lets running jobs finish. A second signal, or --shutdown-timeout,
+SIGTERM, SIGINT or SIGHUP stops it claiming and lets running jobs finish. A second signal, or --shutdown-timeout,
 cancels them and hands them back without spending an attempt.`,
 		Example: "  quern work --queue mail,default --concurrency 20",
 		Args:    cobra.NoArgs,
@@ -85,33 +86,38 @@ func (s *session) work(ctx context.Context, settings worker.Config, limits limit
 	ctx, release := untilSignal(ctx, s.logger(), w.Abort)
 	defer release()
 
-	// The group ends with the worker, and the worker stops if the scheduler fails.
-	group, ctx := errgroup.WithContext(ctx)
-	beside, stopBeside := context.WithCancel(ctx)
-	defer stopBeside()
+	var sch *scheduler.Scheduler
 	if schedule && s.hasSchedules() {
-		sch, err := s.scheduler(w, settings.Lease)
-		if err != nil {
+		if sch, err = s.scheduler(w, settings.Lease); err != nil {
 			return err
 		}
 		defer sch.Close()
-		group.Go(func() error { return sch.Run(beside) })
+	}
+
+	// A failure or a signal ends ctx. A limit, or the worker's own end, lets jobs and ticks under way finish.
+	group, ctx := errgroup.WithContext(ctx)
+	working, windDown := context.WithCancel(ctx)
+	defer windDown()
+	group.Go(func() error {
+		if limit := limits.await(working); limit != "" {
+			s.logger().Info("stopping once the running jobs have finished", "limit", limit)
+			w.Stop()
+			windDown()
+		}
+		return nil
+	})
+	if sch != nil {
+		context.AfterFunc(working, sch.Stop)
+		group.Go(func() error { return sch.Run(ctx) })
 		if settings.Drain || settings.Once { // or it could exit just before a tick that is due
 			select {
 			case <-sch.CaughtUp():
-			case <-ctx.Done():
+			case <-working.Done():
 			}
 		}
 	}
 	group.Go(func() error {
-		if limit := limits.await(beside); limit != "" {
-			s.logger().Info("stopping once the running jobs have finished", "limit", limit)
-			w.Stop()
-		}
-		return nil
-	})
-	group.Go(func() error {
-		defer stopBeside()
+		defer windDown()
 		return w.Run(ctx)
 	})
 	return group.Wait()

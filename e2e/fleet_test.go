@@ -35,7 +35,7 @@ func TestFourProcessesRunEachOf100000JobsExactlyOnce(t *testing.T) {
 func TestKillingOneOfFourProcessesLosesNothingAndDoublesNoEffect(t *testing.T) {
 	s := newSite(t, testdb.New(t))
 	s.fill(100_000, "IF(n % 10, 'plain', 'tx')", "")
-	victim := s.worker("--concurrency=100", "--lease=4s")
+	victim := s.worker("--concurrency=100", shortLease)
 	s.Await("1", "SELECT COUNT(*) > 200 FROM effects")
 	for range 3 {
 		s.worker("--concurrency=100")

@@ -2,11 +2,13 @@
 package e2e_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -42,6 +44,30 @@ func build(output string, args ...string) error {
 	return nil
 }
 
+// buildChanged builds app from Quern's source as change rewrites it, without touching the files, and returns its path.
+func buildChanged(t *testing.T, change func(source string) string) string {
+	t.Helper()
+	dir, replaced := t.TempDir(), map[string]string{}
+	listed, err := exec.Command("go", "list", "-deps", "-f", `{{if .Module}}{{if eq .Module.Path "github.com/quern-queue/quern"}}`+
+		`{{range .GoFiles}}{{$.Dir}}/{{.}}{{"\n"}}{{end}}{{end}}{{end}}`, "./app").Output()
+	require.NoError(t, err)
+	for path := range strings.Lines(string(listed)) {
+		path = strings.TrimSpace(path)
+		content, err := os.ReadFile(path)
+		require.NoError(t, err)
+		if changed := change(string(content)); changed != string(content) {
+			replaced[path] = filepath.Join(dir, fmt.Sprint(len(replaced), ".go"))
+			require.NoError(t, os.WriteFile(replaced[path], []byte(changed), 0o600))
+		}
+	}
+	require.NotEmpty(t, replaced, "the change no longer applies")
+	overlay, err := json.Marshal(map[string]map[string]string{"Replace": replaced})
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(dir+"/overlay.json", overlay, 0o600))
+	require.NoError(t, build(dir+"/app", "-overlay="+dir+"/overlay.json", "./app"))
+	return dir + "/app"
+}
+
 // site is a database, with a directory in which processes run and keep their ledgers.
 type site struct {
 	*testdb.DB
@@ -57,11 +83,9 @@ func newSite(t *testing.T, db *testdb.DB) *site {
 	return &site{DB: db, t: t, dir: t.TempDir(), dsn: db.DSN}
 }
 
-func (s *site) write(name, content string) string {
+func (s *site) write(name, content string) {
 	s.t.Helper()
-	path := filepath.Join(s.dir, name)
-	require.NoError(s.t, os.WriteFile(path, []byte(content), 0o600))
-	return path
+	require.NoError(s.t, os.WriteFile(filepath.Join(s.dir, name), []byte(content), 0o600))
 }
 
 func (s *site) command(program string, args ...string) *exec.Cmd {

@@ -78,7 +78,10 @@ func TestSQLCommitsAllOfAJobsStatementsOrNone(t *testing.T) {
 	got := outcomes(db)
 	require.Regexp(t, "^delayed 1 10 statement 2: .*cannot be null", got[1])
 	require.Equal(t, "failed 1 0 the SQL uses :b, which has no value (there are: B, a)", got[2])
-	require.Regexp(t, "^failed 1 0 params must be a JSON object", got[3])
+	require.Equal(t, "failed 1 0 params must be a JSON object", got[3])
+
+	drain(t, db, sql("DELETE FROM t WHERE n IN (:a)"), `{"a": {"0": 1, "2": 2}}`) // as PHP encodes a filtered array
+	require.Equal(t, "failed 1 0 :a is the list of an IN, but its value is an object: make it an array", outcomes(db)[4])
 }
 
 func TestSQLThatWouldEndTheTransactionFailsItsJob(t *testing.T) {
@@ -160,7 +163,9 @@ func TestAResponsesStatusDecides(t *testing.T) {
 			panic(http.ErrAbortHandler)
 		}
 		w.Header().Set("Retry-After", retryAfter)
-		w.Header().Set("Location", "/elsewhere")
+		if status == http.StatusFound {
+			w.Header().Set("Location", "/elsewhere?token=hunter2")
+		}
 		w.WriteHeader(status)
 		fmt.Fprint(w, "why")
 	}))
@@ -173,7 +178,7 @@ func TestAResponsesStatusDecides(t *testing.T) {
 	got := outcomes(db)
 	require.Equal(t, []string{
 		"completed 1 0 NULL", "failed 1 0 HTTP 400 Bad Request: why", "failed 1 0 HTTP 410 Gone: why",
-		"failed 1 0 HTTP 422 Unprocessable Entity: why", "delayed 1 10 HTTP 404 Not Found: why", "delayed 1 10 HTTP 302 Found: why",
+		"failed 1 0 HTTP 422 Unprocessable Entity: why", "delayed 1 10 HTTP 404 Not Found: why", "delayed 1 10 HTTP 302 Found, to /elsewhere, which is not followed: why",
 		"delayed 1 5 HTTP 429 Too Many Requests: why", "delayed 1 120 HTTP 503 Service Unavailable: why",
 		"delayed 1 1440 HTTP 503 Service Unavailable: why", "delayed 1 10 HTTP 500 Internal Server Error: why",
 	}, got[:10])
@@ -208,4 +213,14 @@ func TestARequestIsSignedAndKeepsItsKeyAcrossAttempts(t *testing.T) {
 		mac.Write([]byte(stamp + `.1.{"a": 1}`))
 		require.Equal(t, fmt.Sprintf("%x", mac.Sum(nil)), signature)
 	}
+}
+
+func TestAProgramThatMakesItselfAGroupLeaderTakesItsChildrenAlong(t *testing.T) {
+	t.Parallel()
+	db, dir := testdb.New(t), t.TempDir()
+	db.Do("INSERT INTO task_queue (timeout_seconds) VALUES (2)")
+	drain(t, db, shell(dir, `exec perl -e 'setpgrp; exec @ARGV' sh -c 'sleep 300 & echo $! > pid; wait'`)) // as timeout(1) does
+	pid, err := os.ReadFile(filepath.Join(dir, "pid"))
+	require.NoError(t, err)
+	testdb.AwaitExit(t, strings.TrimSpace(string(pid)))
 }

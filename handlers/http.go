@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -48,8 +49,10 @@ func HTTP(w *worker.Worker, kind quern.Kind[quern.Raw], e Endpoint, options ...w
 		}
 		fixed.Set(name, value)
 	}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConnsPerHost = transport.MaxIdleConns
 	client := &http.Client{
-		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 1000, IdleConnTimeout: 30 * time.Second, ForceAttemptHTTP2: true},
+		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 
@@ -99,6 +102,9 @@ func outcome(response *http.Response, now time.Time) error {
 		return nil
 	}
 	err := errors.New("HTTP " + response.Status)
+	if location, _, _ := strings.Cut(response.Header.Get("Location"), "?"); location != "" {
+		err = fmt.Errorf("%w, to %s, which is not followed", err, location)
+	}
 	if body = bytes.TrimSpace(body); len(body) > 0 {
 		err = fmt.Errorf("%w: %s", err, body)
 	}
@@ -109,7 +115,7 @@ func outcome(response *http.Response, now time.Time) error {
 	const longest = 24 * time.Hour
 	retryAfter := response.Header.Get("Retry-After")
 	if seconds, parseErr := strconv.ParseUint(retryAfter, 10, 32); parseErr == nil {
-		return worker.RetryAfter(min(time.Duration(seconds)*time.Second, longest), err)
+		return worker.RetryAfter(min(time.Duration(max(seconds, 1))*time.Second, longest), err)
 	}
 	if when, parseErr := http.ParseTime(retryAfter); parseErr == nil && when.After(now) {
 		return worker.RetryAfter(min(when.Sub(now), longest), err)

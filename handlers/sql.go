@@ -62,8 +62,8 @@ func SQL(w *worker.Worker, kind quern.Kind[quern.Raw], texts []string, options .
 		}
 		var values usersql.Values
 		if needsParams && len(job.Params) > 0 {
-			if err := json.Unmarshal(job.Params, &values); err != nil {
-				return worker.Permanent(fmt.Errorf("params must be a JSON object: %w", err))
+			if json.Unmarshal(job.Params, &values) != nil {
+				return worker.Permanent(errors.New("params must be a JSON object"))
 			}
 		}
 		for i, statement := range statements {

@@ -51,6 +51,7 @@ func (s *Scheduler) change(ctx context.Context, name string, change func(store.S
 
 // Trigger enqueues a schedule's jobs now, even if it is paused. The tick's ScheduledAt is the present second.
 // It does not move the schedule: the next tick comes as it would have, with the same PreviousAt.
+// For SkipOverlap these jobs count as the previous tick's.
 func (s *Scheduler) Trigger(ctx context.Context, name string) (batch Batch, err error) {
 	p, err := s.plan(name)
 	if err != nil {

@@ -18,10 +18,11 @@ const (
 // adopt makes the row this plan's, unless it is another definition's that has the better right, and says which.
 //
 // During a rolling deploy two definitions of a schedule are alive. Only one may tick, or a job moved from 03:00 to
-// 04:00 would run at both. That of the process that started last wins, for as long as any process tends it.
+// 04:00 would run at both. That of the process that started last wins, for as long as any process tends it
+// and runs its ticks on time.
 func (p *plan) adopt(row *store.Schedule, started time.Time, lease time.Duration) bool {
 	if row.Definition != p.definition {
-		if row.DefinedAt.After(started) && row.TendedUntil.After(row.Now) {
+		if row.DefinedAt.After(started) && row.TendedUntil.After(row.Now) && wait(row) > -tolerance/2 {
 			return false
 		}
 		// A tick that is due stays due. Otherwise the new times count from now, not from the last tick.
@@ -44,12 +45,13 @@ func (p *plan) adopt(row *store.Schedule, started time.Time, lease time.Duration
 }
 
 // due moves the row past the ticks that are not to run, and reports whether the one at NextAt is to run now.
-func (p *plan) due(row *store.Schedule) bool {
+// This process has been in touch with the database since the time since: a later tick is late, but was not missed.
+func (p *plan) due(row *store.Schedule, since time.Time) bool {
 	missed := row.Now.Sub(row.NextAt) > tolerance
 	switch {
 	case row.NextAt.After(row.Now):
 		return false
-	case row.Paused, missed && p.Missed == MissedSkip && row.Failures == 0:
+	case row.Paused, missed && p.Missed == MissedSkip && row.Failures == 0 && row.NextAt.Before(since):
 		p.pass(row, row.Now)
 		return false
 	case row.RetryAt.After(row.Now):

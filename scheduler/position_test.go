@@ -27,7 +27,7 @@ func daily(t *testing.T, expression string, missed Missed) *plan {
 
 // visit returns the ticks that a process which started at some time runs when it finds the row at now.
 func visit(p *plan, row *store.Schedule, started, now string) (ran []string) {
-	for row.Now = at(now); p.adopt(row, at(started), lease) && p.due(row); p.pass(row, row.NextAt) {
+	for row.Now = at(now); p.adopt(row, at(started), lease) && p.due(row, at(started)); p.pass(row, row.NextAt) {
 		ran = append(ran, row.NextAt.Format("02 15:04"))
 	}
 	return ran
@@ -54,6 +54,12 @@ func TestATickThatFailsIsRetriedEvenUnderSkip(t *testing.T) {
 	require.Equal(t, 8*time.Second, wait(row))
 	require.Empty(t, visit(p, row, "01 00:00:00", "01 03:00:07"))
 	require.Equal(t, []string{"01 03:00"}, visit(p, row, "01 00:00:00", "01 03:00:08"))
+}
+
+func TestSkipStillRunsATickThatAPeerGaveUpMidway(t *testing.T) {
+	p, row := daily(t, "0 3 * * *", MissedSkip), &store.Schedule{}
+	visit(p, row, "01 00:00:00", "01 00:00:00")
+	require.Equal(t, []string{"01 03:00"}, visit(p, row, "01 02:00:00", "01 03:00:20"))
 }
 
 func TestAChangedScheduleNeitherDoublesNorLosesATick(t *testing.T) {

@@ -49,6 +49,8 @@ type Scheduler struct {
 
 	caughtUp     chan struct{}
 	noteCaughtUp func()
+	stopped      context.Context
+	stop         context.CancelFunc
 }
 
 // New returns a scheduler, which the caller must Close. It refuses a schedule that is invalid or never fires.
@@ -63,6 +65,7 @@ func New(config Config, schedules ...Schedule) (_ *Scheduler, err error) {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	s := &Scheduler{config: config, plans: map[string]*plan{}, caughtUp: make(chan struct{})}
 	s.noteCaughtUp = sync.OnceFunc(func() { close(s.caughtUp) })
+	s.stopped, s.stop = context.WithCancel(context.Background())
 	for _, schedule := range schedules {
 		if s.plans[schedule.Name] != nil {
 			return nil, fmt.Errorf("two schedules are named %q: rename one", schedule.Name)
@@ -96,6 +99,9 @@ func (s *Scheduler) Close() error {
 // CaughtUp is closed once Run has dealt with the ticks that were due when it started.
 func (s *Scheduler) CaughtUp() <-chan struct{} { return s.caughtUp }
 
+// Stop makes Run return once the ticks that are under way have been enqueued.
+func (s *Scheduler) Stop() { s.stop() }
+
 // Run enqueues each tick until ctx ends, and then returns nil. A tick that is under way is rolled back, and stays due.
 //
 // A tick that fails is logged, noted in task_schedules and tried again. While the database is away Run waits.
@@ -105,9 +111,12 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(reporter.Failed(), stop)()
+	idle, stopWhenIdle := context.WithCancel(ctx)
+	defer stopWhenIdle()
+	defer context.AfterFunc(s.stopped, stopWhenIdle)()
 
 	var started time.Time
-	err := reporter.Persist(ctx, "connect", func(ctx context.Context) (err error) {
+	err := reporter.Persist(idle, "connect", func(ctx context.Context) (err error) {
 		if _, err = s.store.Check(ctx); err == nil {
 			started, err = s.store.Now(ctx)
 		}
@@ -119,11 +128,11 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		for _, p := range s.plans {
 			behind.Add(1)
 			t := &tender{Scheduler: s, plan: p, started: started, trouble: reporter, caughtUp: sync.OnceFunc(behind.Done)}
-			tenders.Go(func() { t.run(ctx) })
+			tenders.Go(func() { t.run(ctx, idle) })
 		}
 		behind.Wait()
 		s.noteCaughtUp()
-		<-ctx.Done()
+		<-idle.Done()
 		tenders.Wait()
 	}
 	return context.Cause(reporter.Failed())

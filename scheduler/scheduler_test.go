@@ -109,7 +109,7 @@ func TestRowsBecomeExactJSONWhateverTheDriversOptions(t *testing.T) {
 	db.Do(`CREATE TABLE t (id BIGINT UNSIGNED, d DECIMAL(30, 10), z DECIMAL(6, 2) ZEROFILL, i INT(5) ZEROFILL, f FLOAT, b BIT(10),
 		s VARCHAR(20), day DATE, at DATETIME(3), nothing INT) CHARSET utf8mb4`)
 	db.Do(`INSERT INTO t VALUES (18446744073709551615, -12345678901234567890.1234567891, 0.5, 7, 0.1, 513, '<"😀">', '2027-01-02', '2027-01-02 03:04:05.600', NULL)`)
-	for _, options := range []string{"", "?parseTime=true&loc=Asia%2FTokyo", "?interpolateParams=true"} {
+	for _, options := range []string{"", "?parseTime=true&loc=Asia%2FTokyo", "?interpolateParams=true&charset=utf8"} {
 		for _, where := range []string{"", " WHERE :scheduled_at > '00:00:00' -- :no"} {
 			s := open(t, scheduler.Config{DSN: db.DSN + options}, yearly("SELECT * FROM t"+where))
 			count, sample, err := s.DryRun(t.Context(), "s")
@@ -251,4 +251,16 @@ func TestRunReturnsAMistake(t *testing.T) {
 	require.ErrorIs(t, err, quern.ErrSchema)
 	_, err = scheduler.New(scheduler.Config{DSN: "/db"}, everySecond("s"), everySecond("s"))
 	require.ErrorContains(t, err, "two schedules are named")
+}
+
+func TestMissedTicksAreMadeUpForOneAfterAnotherUnderOverlapSkip(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t)
+	schedule := yearly("")
+	schedule.Missed, schedule.SkipOverlap = scheduler.MissedAll, true
+	db.Do("INSERT INTO task_schedules (name, cron, timezone, next_at) VALUES ('s', '', '', '2019-12-31 16:00:00')")
+	start(t, db, schedule)
+	db.Await("1", "SELECT COUNT(retry_at) FROM task_schedules")
+	db.Do("UPDATE task_queue SET status = 'completed' WHERE id = 1")
+	db.Await("2019\n2020", "SELECT YEAR(scheduled_at) FROM task_batches ORDER BY id")
 }

@@ -14,12 +14,14 @@ type tender struct {
 	*Scheduler
 	plan     *plan
 	started  time.Time // by the database's clock
+	since    time.Time // when it last got in touch with the database, by that clock; zero after trouble
 	trouble  *trouble.Reporter
 	caughtUp func()
 	yielding bool // another definition of the schedule has its row
 }
 
-func (t *tender) run(ctx context.Context) {
+// run returns between two visits when idle ends, and at once when ctx does.
+func (t *tender) run(ctx, idle context.Context) {
 	defer t.caughtUp()
 	for busy := 0; ; {
 		pause, found, err := t.visit(ctx)
@@ -31,9 +33,9 @@ func (t *tender) run(ctx context.Context) {
 			busy = 0
 		}
 		if !t.trouble.Check(ctx, "run schedules", err) {
-			pause = trouble.RetryPause
+			pause, t.since = trouble.RetryPause, time.Time{}
 		}
-		if !trouble.Sleep(ctx, pause) {
+		if !trouble.Sleep(idle, pause) {
 			t.leave(ctx)
 			return
 		}
@@ -46,9 +48,16 @@ func (t *tender) visit(ctx context.Context) (pause time.Duration, found bool, er
 	var report func()
 	var after store.Schedule
 	found, err = t.store.ChangeSchedule(ctx, t.plan.Name, false, func(tx store.Session, row *store.Schedule) (err error) {
-		read = time.Now()
-		if t.adopt(row) && t.plan.due(row) {
-			report, err = t.tick(ctx, tx, row)
+		read, t.since = time.Now(), cmp.Or(t.since, row.Now)
+		if t.adopt(row) {
+			owed := row.NextAt
+			due := t.plan.due(row, t.since)
+			if !row.Paused && row.NextAt.After(owed) {
+				t.config.Logger.Warn("missed ticks are dropped", "schedule", t.plan.Name, "from", owed, "until", row.NextAt)
+			}
+			if due {
+				report, err = t.tick(ctx, tx, row)
+			}
 		}
 		after = *row
 		return err
@@ -61,7 +70,7 @@ func (t *tender) visit(ctx context.Context) (pause time.Duration, found bool, er
 	}
 	if t.yielding {
 		t.caughtUp()
-		return tolerance / 2, true, nil
+		return tolerance / 8, true, nil
 	}
 	if pause = wait(&after); pause > 0 {
 		t.caughtUp()
@@ -84,9 +93,15 @@ func (t *tender) tick(ctx context.Context, tx store.Session, row *store.Schedule
 	start, tick := time.Now(), t.plan.tick(row.NextAt, row.LastAt)
 	log := t.config.Logger.With("schedule", t.plan.Name, "scheduled_at", tick.ScheduledAt)
 	if t.plan.SkipOverlap {
-		if overlaps, err := store.BatchIsUnfinished(ctx, tx, row.LastBatchID); err != nil || overlaps {
+		switch overlaps, err := store.BatchIsUnfinished(ctx, tx, row.LastBatchID); {
+		case err != nil:
+			return nil, err
+		case overlaps && t.plan.Missed == MissedAll && row.NextAt.Before(t.since.Add(-tolerance)):
+			row.RetryAt = row.Now.Add(time.Second) // missed ticks are made up for one after another
+			return nil, nil
+		case overlaps:
 			t.plan.pass(row, row.NextAt)
-			return func() { log.Warn("tick skipped: jobs of the previous one are unfinished") }, err
+			return func() { log.Warn("tick skipped: jobs of the previous one are unfinished") }, nil
 		}
 	}
 	batch, err := t.enqueue(ctx, tx, t.plan, tick)

@@ -2,6 +2,7 @@ package worker_test
 
 import (
 	"context"
+	"net"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -199,4 +200,13 @@ func TestTheShutdownTimeoutSparesAWorkerThatStopsByItself(t *testing.T) {
 		return ctx.Err()
 	}).run()
 	db.AwaitStatuses("completed 1")
+}
+
+func TestAPortThatNeverAnswersIsReported(t *testing.T) {
+	t.Parallel()
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer silent.Close()
+	db := &testdb.DB{DSN: "root@tcp(" + silent.Addr().String() + ")/db?timeout=100ms"}
+	newWorker(t, db, worker.Config{}).handle(succeed).start().awaitLog("nothing answered as MySQL within 100ms")
 }

@@ -45,7 +45,7 @@ func runDev(cmd *cobra.Command, args []string) (err error) {
 		return err
 	}
 	cmd.PrintErrf("Starting a private %s ...\n", program.Path)
-	server, err := localdb.Start(ctx, program)
+	server, err := localdb.Start(ctx, program, "--character-set-server=utf8mb4")
 	if err != nil {
 		return err
 	}
@@ -96,6 +96,9 @@ func serve(ctx context.Context, cmd *cobra.Command, server *localdb.Server, dsn 
 		return err
 	}
 	work.SetContext(ctx)
+	if err := cmd.Root().PersistentPreRunE(work, nil); err != nil { // reads the QUERN_* variables of work
+		return err
+	}
 	if err = work.RunE(work, nil); errors.Is(err, cli.ErrNoHandlers) {
 		cmd.PrintErrln("There are no handlers in a config.yaml, so only the database runs. Ctrl-C stops it.")
 		<-ctx.Done()

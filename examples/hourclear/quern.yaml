@@ -15,12 +15,12 @@ handlers:
     queue: hourClear
     max_attempts: 3
     on_failure: report_failure
-    sql: > # checks again: the member may have renewed since the job was enqueued
+    sql: | # checks again: the member may have renewed since the job was enqueued
       UPDATE vendor_member SET student_remain_hours = 0, goods_status = 1
       WHERE vendor_member_id = :vendor_member_id AND is_del = 0 AND student_expire_time < NOW()
   report_failure:
     queue: hourClear
-    sql: >
+    sql: |
       INSERT INTO clear_failure (job_id, vendor_member_id, error)
       VALUES (:id, JSON_VALUE(:params, '$.vendor_member_id'), :error)
 
@@ -29,6 +29,6 @@ schedules:
     cron: "0 3 * * *"
     timezone: Asia/Shanghai
     kind: clear_hours
-    for_each: >
+    for_each: |
       SELECT vendor_member_id FROM vendor_member
       WHERE is_del = 0 AND goods_status <> 1 AND student_expire_time < :scheduled_at

@@ -17,7 +17,7 @@ type Process struct {
 	err    error
 }
 
-// Start starts cmd in a process group of its own, or in the one that its SysProcAttr names.
+// Start starts cmd in a process group of its own.
 func Start(cmd *exec.Cmd) (*Process, error) {
 	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
 	cmd.SysProcAttr.Setpgid = true

@@ -15,8 +15,6 @@ import (
 
 const maxFileBytes = 4 << 20
 
-var unquotedCron = regexp.MustCompile(`(?im)^[^#\n]*cron: +(@|\*[ /])`)
-
 // File is a config.yaml. What it leaves out is zero.
 type File struct {
 	Path string
@@ -60,11 +58,7 @@ func Load(path string) (*File, error) {
 	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 		return file, nil
 	} else if err != nil {
-		if at := unquotedCron.FindIndex(content); at != nil {
-			return nil, fmt.Errorf("%s, line %d: put the cron expression in quotes, since * and @ mean something to YAML",
-				path, 1+bytes.Count(content[:at[1]], []byte("\n")))
-		}
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, syntaxError(path, content, err)
 	}
 	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].Tag != nullTag) {
 		return nil, fmt.Errorf("%s holds more than one YAML document: remove the --- between them", path)
@@ -79,7 +73,7 @@ func (f *File) read(root value) error {
 	return root.fields(fields{
 		"database": func(v value) error {
 			return v.fields(fields{"dsn": func(v value) error {
-				f.DSN = v.text
+				f.DSN = v.dsn
 				return nil
 			}})
 		},
@@ -94,4 +88,18 @@ func (f *File) read(root value) error {
 			})
 		},
 	})
+}
+
+// syntaxError names the slips that people make most, for which the parser has a puzzling message and the wrong line.
+func syntaxError(path string, content []byte, err error) error {
+	for _, slip := range [][2]string{
+		{`(?im)^[^#\n]*cron: +(@|\*[ /])`, "put the cron expression in quotes, since * and @ mean something to YAML"},
+		{`(?m)^[^#\n'"]*: +[\[{][^\n'"]*\$\{`, "inside [...] or {...}, put a value with ${...} in quotes"},
+		{`(?m)^ *\t`, "indent with spaces, not tabs"},
+	} {
+		if at := regexp.MustCompile(slip[0]).FindIndex(content); at != nil {
+			return fmt.Errorf("%s, line %d: %s (%w)", path, 1+bytes.Count(content[:at[1]], []byte("\n")), slip[1], err)
+		}
+	}
+	return fmt.Errorf("%s: %w", path, err)
 }

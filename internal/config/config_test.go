@@ -12,6 +12,7 @@ import (
 
 	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/internal/config"
+	"github.com/quern-queue/quern/internal/dsn"
 	"github.com/quern-queue/quern/scheduler"
 )
 
@@ -110,11 +111,25 @@ func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 		schedule + "    params: {zip: 01234}":                "line 5: schedules.s.params.zip: 01234 could be text or a number",
 		schedule + "    params: &self [*self]":               "nested too deeply",
 		laughs:                                               "aliases expand too far",
-		"worker:\n---\nhandlers:":                            "more than one YAML document",
-		"worker:\n  concurrency: 1\n lease: 2":               "line ",
-		"# " + strings.Repeat("x", 5<<20):                    "over the limit of 4 MiB",
+		"handlers:\n  a:\n    sql: >\n      DELETE FROM t\n      -- one\n      WHERE id = :id": "line 3: handlers.a.sql: YAML joins these lines",
+		"handlers:\n  a:\n    exec: [php, ${HOME}/a.php]":                                      "line 3: inside [...] or {...}, put a value with ${...} in quotes",
+		"worker:\n\tlease: 5":                  "line 2: indent with spaces",
+		"worker:\n---\nhandlers:":              "more than one YAML document",
+		"worker:\n  concurrency: 1\n lease: 2": "line ",
+		"# " + strings.Repeat("x", 5<<20):      "over the limit of 4 MiB",
 	} {
 		_, err := load(t, content)
 		require.ErrorContains(t, err, want, "%.100s", content)
 	}
+}
+
+func TestAPasswordFromAVariableSurvivesAURL(t *testing.T) {
+	t.Setenv("PASSWORD", "a#b@c/d:e$f%20 g?")
+	file, err := load(t, "database:\n  dsn: mysql://app:${PASSWORD}@${DB_ADDRESS:-db:3307}/shop")
+	require.NoError(t, err)
+	text, err := file.DSN()
+	require.NoError(t, err)
+	parsed, err := dsn.Parse(text)
+	require.NoError(t, err)
+	require.Equal(t, "app:a#b@c/d:e$f%20 g?@tcp(db:3307)/shop", parsed.FormatDSN())
 }

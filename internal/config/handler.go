@@ -47,7 +47,7 @@ func readHandler(kind string, v value) (Handler, error) {
 	var options []quern.Option
 	known := fields{
 		"backoff":       into(&h.Backoff, listOf(value.duration)),
-		"sql":           into(&h.SQL, listOf(value.filled)),
+		"sql":           into(&h.SQL, listOf(value.sql)),
 		"exec":          into(&h.Exec.Args, value.arguments),
 		"dir":           into(&h.Exec.Dir, value.filled),
 		"env":           into(&h.Exec.Env, value.pairs),

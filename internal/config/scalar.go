@@ -1,8 +1,10 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"net/url"
 	"os"
 	"regexp"
 	"slices"
@@ -13,7 +15,9 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/dsn"
 	"github.com/quern-queue/quern/internal/timetext"
+	"github.com/quern-queue/quern/internal/usersql"
 )
 
 var variable = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\}`)
@@ -23,8 +27,14 @@ func (v value) text() (string, error) {
 	if v.node.Kind != yaml.ScalarNode {
 		return "", v.errorf("expected one value, not a list or a mapping")
 	}
+	return v.expand(v.node.Value, verbatim)
+}
+
+func verbatim(text string) string { return text }
+
+func (v value) expand(source string, escape func(string) string) (string, error) {
 	var err error
-	expanded := variable.ReplaceAllStringFunc(v.node.Value, func(reference string) string {
+	expanded := variable.ReplaceAllStringFunc(source, func(reference string) string {
 		parts := variable.FindStringSubmatch(reference)
 		name, fallback := parts[1], parts[2]
 		text, set := os.LookupEnv(name)
@@ -36,7 +46,7 @@ func (v value) text() (string, error) {
 		case !set && err == nil:
 			err = v.errorf("the variable %s is not set: set it, give a default as in ${%[1]s:-value}, or write $${%[1]s} to leave it as it is", name)
 		}
-		return text
+		return escape(text)
 	})
 	return expanded, err
 }
@@ -99,4 +109,25 @@ func oneOf[T any](choices map[string]T) func(value) (T, error) {
 			return choice, nil
 		})
 	}
+}
+
+// sql refuses a line comment unless the lines are kept. YAML joins the lines of every other style, and the comment
+// would swallow the rest of the statement, WHERE clause and all.
+func (v value) sql() (string, error) {
+	text, err := v.filled()
+	if err == nil && v.node.Style&yaml.LiteralStyle == 0 && usersql.HasLineComment(text) {
+		err = v.errorf("YAML joins these lines, so the SQL's -- or # comment would hide all that follows: begin the value with |, or use /* */")
+	}
+	return text, err
+}
+
+// dsn is text, except that in the user and password of a URL what a variable holds is percent-encoded.
+func (v value) dsn() (string, error) {
+	at := strings.LastIndex(v.node.Value, "@")
+	if !dsn.IsURL(v.node.Value) || at < 0 {
+		return v.text()
+	}
+	login, err := v.expand(v.node.Value[:at], func(text string) string { return url.User(text).String() })
+	rest, restErr := v.expand(v.node.Value[at:], verbatim)
+	return login + rest, cmp.Or(err, restErr)
 }

@@ -30,7 +30,7 @@ func readSchedule(name string, v value) (Schedule, error) {
 		"timezone": into(&s.schedule.Timezone, value.text),
 		"kind":     into(&s.kind, value.name),
 		"params":   into(&s.params, value.params),
-		"for_each": into(&s.schedule.ForEach, value.filled),
+		"for_each": into(&s.schedule.ForEach, value.sql),
 		"missed":   into(&s.schedule.Missed, oneOf(missedPolicies)),
 		"overlap":  into(&s.schedule.SkipOverlap, oneOf(map[string]bool{"allow": false, "skip": true})),
 	}

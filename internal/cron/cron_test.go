@@ -115,6 +115,7 @@ func TestBadExpressionsAreRefusedWithTheCause(t *testing.T) {
 		{"0 0 * * 8", "UTC"}:          "above maximum",
 		{"@every 10ms", ""}:           "whole number of seconds",
 		{"@every", ""}:                "not a duration",
+		{"0 9 * * monday", "UTC"}:     `"monday" is neither a number nor a name of three letters`,
 		{"@reboot", ""}:               "unrecognized descriptor",
 		{"* * * * *", "Mars/Olympus"}: "not a timezone",
 		{"0 3 * * *", "Local"}:        "not a timezone",

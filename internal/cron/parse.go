@@ -65,6 +65,9 @@ func parse(expression, zone string) (spec Spec, err error) {
 	}
 	parsed, err := parser.Parse(strings.Join(fields, " "))
 	if err != nil {
+		if before, _, found := strings.Cut(err.Error(), ": strconv"); found {
+			err = fmt.Errorf("%q is neither a number nor a name of three letters", strings.TrimPrefix(before, "failed to parse int from "))
+		}
 		return spec, err
 	}
 	spec.fields = parsed.(*robfig.SpecSchedule)
@@ -73,7 +76,7 @@ func parse(expression, zone string) (spec Spec, err error) {
 
 	f := spec.fields
 	switch {
-	case spec.nextWall(time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero():
+	case f.Second == 0 || f.Minute == 0 || spec.nextWall(time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero():
 		return spec, errors.New("it never fires: no date matches it")
 	case zone == "" && (!spec.everyHour() || !covers(f.Dom, 1, 31) || !covers(f.Month, 1, 12) || !covers(f.Dow, 0, 6)):
 		return spec, errors.New("it names an hour or a day, so it needs a timezone, such as Asia/Shanghai or UTC")

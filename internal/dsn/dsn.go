@@ -3,14 +3,11 @@ package dsn
 
 import (
 	"cmp"
-	"database/sql"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/url"
 	"strings"
-	"time"
 
 	"github.com/go-sql-driver/mysql"
 )
@@ -22,7 +19,7 @@ const forms = `write it as "user:password@tcp(host:3306)/database" or "mysql://u
 func Parse(text string) (*mysql.Config, error) {
 	text = strings.TrimSpace(text)
 	parse := mysql.ParseDSN
-	if scheme, _, _ := strings.Cut(text, "://"); strings.EqualFold(scheme, "mysql") || strings.EqualFold(scheme, "mariadb") {
+	if IsURL(text) {
 		parse = parseURL
 	}
 	config, err := parse(text)
@@ -38,6 +35,12 @@ func Parse(text string) (*mysql.Config, error) {
 		return nil, errors.New("the DSN has no tcp(...) around its address: " + forms)
 	}
 	return config, nil
+}
+
+// IsURL reports whether text is in the URL form.
+func IsURL(text string) bool {
+	scheme, _, _ := strings.Cut(text, "://")
+	return strings.EqualFold(scheme, "mysql") || strings.EqualFold(scheme, "mariadb")
 }
 
 // Resolve returns the database of a Config that has the fields DSN and MySQL, exactly one of which must be set.
@@ -81,39 +84,4 @@ func parseURL(text string) (*mysql.Config, error) {
 // Describe names the database for a message.
 func Describe(config *mysql.Config) string {
 	return fmt.Sprintf("%s(%s)/%s", config.Net, config.Addr, config.DBName)
-}
-
-// Quiet returns a copy of config that gives up on a dial after 10 s, unless it has its own limit, and whose driver
-// writes to log at debug level instead of to standard error. What the driver logs it also returns as an error.
-func Quiet(config *mysql.Config, log *slog.Logger) *mysql.Config {
-	config = config.Clone()
-	config.Timeout = cmp.Or(config.Timeout, 10*time.Second)
-	config.Logger = slog.NewLogLogger(log.Handler(), slog.LevelDebug)
-	return config
-}
-
-// Open returns a pool whose sessions are as config describes them. It does not connect yet.
-func Open(config *mysql.Config, log *slog.Logger) (*sql.DB, error) {
-	config = Quiet(config, log)
-	config.RejectReadOnly = true // after a failover the old primary still answers
-	connector, err := mysql.NewConnector(config)
-	if err != nil {
-		return nil, err
-	}
-	return sql.OpenDB(connector), nil
-}
-
-// UsersPool returns the pool for users' own SQL: given, or if that is nil a bounded one that release closes.
-func UsersPool(given *sql.DB, config *mysql.Config, log *slog.Logger) (_ *sql.DB, release func(), _ error) {
-	if given != nil {
-		return given, func() {}, nil
-	}
-	db, err := Open(config, log)
-	if err != nil {
-		return nil, nil, err
-	}
-	db.SetMaxOpenConns(16)
-	db.SetMaxIdleConns(16)
-	db.SetConnMaxIdleTime(time.Minute)
-	return db, func() { _ = db.Close() }, nil
 }

@@ -12,8 +12,8 @@ import (
 // Enqueue inserts valid tasks, all or none, and returns their ids once they are committed.
 func (s *Store) Enqueue(ctx context.Context, tasks []quern.Task) ([]int64, error) {
 	for tries := 1; ; tries++ {
-		// A deadlock, which takes someone else's range locks, has rolled everything back.
-		if ids, err := s.enqueue(ctx, tasks); tries == 5 || !isAny(err, erDeadlock) {
+		// Both leave nothing behind. A deadlock takes someone else's range locks.
+		if ids, err := s.enqueue(ctx, tasks); tries == 10 || !isAny(err, erDeadlock) && !isReadOnly(err) {
 			return ids, err
 		}
 	}
@@ -90,7 +90,7 @@ func (s *Store) onConn(ctx context.Context, work func(*sql.Conn) error) error {
 	}
 	defer conn.Close()
 	err = work(conn)
-	if isAny(err, erReadOnlyOption, erReadOnlyTx, erReadOnlyMode) {
+	if isReadOnly(err) {
 		_ = conn.Raw(func(any) error { return driver.ErrBadConn })
 	}
 	if errors.Is(err, sql.ErrTxDone) && ctx.Err() != nil {

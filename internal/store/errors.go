@@ -25,6 +25,7 @@ const (
 	erColumnDenied     = 1143
 	erNoTable          = 1146
 	erPacketTooLarge   = 1153
+	erUnknownVariable  = 1193
 	erLockWaitTimeout  = 1205
 	erDeadlock         = 1213
 	erReadOnlyOption   = 1290
@@ -35,8 +36,8 @@ const (
 	erReadOnlyMode     = 1836
 )
 
-// erBadSetting lists what the SET with which the driver applies a DSN's options can fail with.
-var erBadSetting = []uint16{1064, 1115, 1193, 1229, 1231, 1232, 1238, 1253, 1273, 1298}
+// erBadSetting lists what else the SET with which the driver applies a DSN's options can fail with.
+var erBadSetting = []uint16{1064, 1115, 1229, 1231, 1232, 1238, 1253, 1273, 1298}
 
 var errsOfLogin = []error{mysql.ErrNoTLS, mysql.ErrCleartextPassword, mysql.ErrNativePassword, mysql.ErrOldPassword, mysql.ErrUnknownPlugin}
 
@@ -74,6 +75,8 @@ func IsRefusal(err error) bool {
 // IsLockTimeout reports whether a statement gave up waiting for a lock.
 func IsLockTimeout(err error) bool { return isAny(err, erLockWaitTimeout) }
 
+func isReadOnly(err error) bool { return isAny(err, erReadOnlyOption, erReadOnlyTx, erReadOnlyMode) }
+
 func isAny(err error, numbers ...uint16) bool {
 	refusal, ok := errors.AsType[*mysql.MySQLError](err)
 	return ok && slices.Contains(numbers, refusal.Number)
@@ -98,6 +101,8 @@ func Explain(err error) error {
 		return mistake{fmt.Errorf(`%w: a table is out of date or not Quern's: run "quern migrate" (%w)`, quern.ErrSchema, err)}
 	case isAny(err, erStatementBinlog):
 		return mistake{fmt.Errorf("%w (%w)", errStatementBinlog, err)}
+	case isAny(err, erUnknownVariable):
+		return mistake{fmt.Errorf("the server refused an option of the DSN: remove it, since it is neither the Go driver's nor a session variable (%w)", err)}
 	case isAny(err, erBadSetting...):
 		// The server's message would quote the option's value, which may be a password under another name.
 		refusal, _ := errors.AsType[*mysql.MySQLError](err)

@@ -2,9 +2,11 @@ package store_test
 
 import (
 	"context"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/quern-queue/quern"
@@ -42,10 +44,26 @@ func TestHotStatementsReadAboutAsManyRowsAsTheyTake(t *testing.T) {
 	db := testdb.New(t)
 	db.Do("ALTER TABLE task_queue STATS_AUTO_RECALC = 0")
 	db.Do("ANALYZE TABLE task_queue")
-	db.Fill(120_000, "status, priority, delay_seconds, queue",
+	db.Fill(testdb.Scale(120_000, 3_000_000), "status, priority, delay_seconds, queue",
 		"ELT(1 + n % 3, 'pending', 'delayed', 'completed'), IF(n % 3, 0, 1024), IF(n % 3 = 1, 3600, 0), IF(n % 1000 < 3, 'small', 'default')")
 	db.SetMaxOpenConns(1)
 	s, ctx := store.New(db.DB.DB), t.Context()
+
+	// One claim stays open throughout, and the others must get other jobs.
+	begun, end := make(chan struct{}), make(chan struct{})
+	var open sync.WaitGroup
+	defer open.Wait()
+	defer close(end)
+	other := store.New(db.Open("").DB)
+	open.Go(func() {
+		_, err := other.Claim(ctx, store.ClaimRequest{Worker: 3, Queue: "default", Filter: anyDefault, Limit: 1, Accept: func(int, int) bool {
+			close(begun)
+			<-end
+			return true
+		}})
+		assert.NoError(t, err)
+	})
+	testdb.Receive(t, begun)
 
 	for _, statistics := range []string{"stale", "fresh"} {
 		cheap := func(name string, run func() error) {
@@ -57,6 +75,7 @@ func TestHotStatementsReadAboutAsManyRowsAsTheyTake(t *testing.T) {
 			var batch store.Batch
 			cheap("claim", func() (err error) { batch, err = claim(ctx, s, from, 50); return err })
 			require.Len(t, batch.Jobs, 50)
+			require.Greater(t, batch.Jobs[0].ID, max(3, from.ID-1))
 			var results []store.Result
 			for i, job := range batch.Jobs {
 				results = append(results, store.Result{Claim: job.Claim, Status: []quern.Status{quern.Completed, quern.Pending}[i%2]})

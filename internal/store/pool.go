@@ -19,11 +19,10 @@ const silence = 30 * time.Second
 // Open returns a store on a pool of its own, which does not connect yet. The server ends a session of this pool
 // that is idle for lease, which frees the locks of a frozen process.
 func Open(config *mysql.Config, connections int, lease time.Duration, log *slog.Logger) (*Store, error) {
-	config = dsn.Quiet(config, log)
-	config.RejectReadOnly = true // after a failover the old primary still answers
-	config.MaxAllowedPacket = 0  // the server's
+	config = config.Clone()
+	config.MaxAllowedPacket = 0 // the server's
 	config.ReadTimeout, config.WriteTimeout = silence, silence
-	connector, err := mysql.NewConnector(config)
+	connector, err := dsn.Connector(config, log)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +51,7 @@ func (c ownConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	for _, statement := range []fragment{
 		`SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED`,
 		bind(`
-			SET NAMES utf8mb4, autocommit = 1, completion_type = 0, sql_mode = 'STRICT_ALL_TABLES', sql_safe_updates = 0,
+			SET autocommit = 1, completion_type = 0, sql_mode = 'STRICT_ALL_TABLES', sql_safe_updates = 0,
 			    sql_select_limit = 18446744073709551615, innodb_lock_wait_timeout = 5, lock_wait_timeout = 5, wait_timeout = ?`,
 			seconds(c.idle)),
 	} {

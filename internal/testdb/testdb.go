@@ -36,6 +36,8 @@ func start(flags ...string) (*localdb.Server, error) {
 	return localdb.Start(context.Background(), program, append([]string{"--max-connections=2000"}, flags...)...)
 }
 
+const poolOptions = "parseTime=true&interpolateParams=true"
+
 // DB is a test's database, open as root.
 type DB struct {
 	*sqlx.DB
@@ -81,7 +83,7 @@ func create(t testing.TB, server *localdb.Server) *DB {
 	var err error
 	db.DSN, err = server.CreateDatabase(t.Context(), db.Name)
 	require.NoError(t, err)
-	db.DB = db.Open("parseTime=true&interpolateParams=true")
+	db.DB = db.Open(poolOptions)
 	return db
 }
 
@@ -105,6 +107,13 @@ func (db *DB) OpenDSN(dsn string) *sqlx.DB {
 	pool := sqlx.NewDb(sql.OpenDB(connector), "mysql")
 	db.t.Cleanup(func() { _ = pool.Close() })
 	return pool
+}
+
+// Via returns the same database, reached by another DSN.
+func (db *DB) Via(dsn string) *DB {
+	other := *db
+	other.DSN, other.DB = dsn, db.OpenDSN(dsn+"?"+poolOptions)
+	return &other
 }
 
 // User creates an account with these privileges on the database, and returns its DSN.

@@ -1,6 +1,7 @@
 package testdb
 
 import (
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -10,7 +11,7 @@ import (
 )
 
 // Patience is how long a test waits for something that should happen. Only a failing test takes that long.
-const Patience = 2 * time.Minute
+var Patience = Scale(2*time.Minute, 10*time.Minute)
 
 // Receive returns the next value from a channel, or fails the test when its patience ends.
 func Receive[T any](t testing.TB, values <-chan T) (value T) {
@@ -41,4 +42,12 @@ func AwaitExit(t testing.TB, pid string) {
 		state, err := exec.Command(ps, "-o", "stat=", "-p", pid).Output()
 		return err != nil || strings.HasPrefix(strings.TrimSpace(string(state)), "Z")
 	})
+}
+
+// Scale returns full under "make chaos", and otherwise quick.
+func Scale[T any](quick, full T) T {
+	if os.Getenv("QUERN_FULL_SCALE") != "" {
+		return full
+	}
+	return quick
 }

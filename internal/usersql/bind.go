@@ -48,6 +48,9 @@ func (s Statement) Bind(values Values) (Query, error) {
 		if !ok {
 			return Query{}, fmt.Errorf("the SQL uses :%s, which has no value (there are: %.500s)", p.name, names(values))
 		}
+		if p.inList && value[0] == '{' {
+			return Query{}, fmt.Errorf(":%s is the list of an IN, but its value is an object: make it an array", p.name)
+		}
 		var items []json.RawMessage
 		if !p.inList || value[0] != '[' || json.Unmarshal(value, &items) != nil {
 			write(value)

@@ -4,6 +4,7 @@ package usersql
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -91,4 +92,9 @@ func ParseSelect(text string) (Statement, error) {
 		return Statement{}, errors.New("the SQL must be a SELECT, but begins with " + all[0].Verb)
 	}
 	return all[0], nil
+}
+
+// HasLineComment reports whether text has a comment that runs to the end of its line.
+func HasLineComment(text string) bool {
+	return slices.ContainsFunc(token.FindAllString(text, -1), func(found string) bool { return found[0] == '#' || found[0] == '-' })
 }

@@ -66,6 +66,26 @@ func TestTheLateResultsOfAFrozenWorkerChangeNothing(t *testing.T) {
 	require.Equal(t, "2", s.Text("SELECT token FROM effects"))
 }
 
+func TestAFrozenWorkersTransactionsDoNotKeepTheirLocks(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, testdb.New(t))
+	s.dsn = s.User("SELECT, INSERT, UPDATE, DELETE")
+	s.Do("ALTER TABLE effects ADD UNIQUE (token)") // so that a second run needs the first one's lock
+	s.fill(10, "'tx'", held)
+	s.Do("UPDATE task_queue SET max_attempts = 1")
+	frozen := s.worker(shortLease)
+	testdb.Eventually(t, "ten open transactions", func() bool { return len(s.runs()) == 10 })
+	frozen.send(syscall.SIGSTOP)
+	s.worker(shortLease)
+	s.Await("10", "SELECT COUNT(*) FROM task_queue WHERE claims = 2")
+	s.open()
+	s.AwaitStatuses("completed 10")
+
+	frozen.send(syscall.SIGCONT)
+	s.Await("2", "SELECT COUNT(*) FROM task_workers")
+	require.Equal(t, 10, s.Int("SELECT COUNT(*) FROM effects"))
+}
+
 func TestOneLockedRowHoldsUpNeitherRescueNorResults(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, testdb.New(t))

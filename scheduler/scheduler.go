@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -81,12 +80,14 @@ func New(config Config, schedules ...Schedule) (_ *Scheduler, err error) {
 			connections++
 		}
 	}
+	connector, err := dsn.Connector(config.MySQL, config.Logger)
+	if err != nil {
+		return nil, err
+	}
 	if s.store, err = store.Open(config.MySQL, connections, config.Lease, config.Logger); err != nil {
 		return nil, err
 	}
-	if s.db, s.closeDB, err = dsn.UsersPool(config.DB, config.MySQL, config.Logger); err != nil {
-		return nil, errors.Join(err, s.store.Close())
-	}
+	s.db, s.closeDB = dsn.UsersPool(config.DB, connector)
 	return s, nil
 }
 

@@ -20,6 +20,7 @@ import (
 
 // Worker claims jobs and passes them to its handlers.
 type Worker struct {
+	id       store.WorkerID
 	config   Config
 	db       *sqlx.DB
 	closeDB  func()
@@ -37,11 +38,13 @@ func New(config Config) (*Worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	db, closeDB, err := dsn.UsersPool(config.DB, config.MySQL, config.Logger)
+	connector, err := dsn.Connector(config.MySQL, config.Logger)
 	if err != nil {
 		return nil, err
 	}
-	w := &Worker{config: config, db: sqlx.NewDb(db, "mysql"), closeDB: closeDB, handlers: map[string]*handler{}}
+	id := store.NewWorkerID()
+	db, closeDB := dsn.UsersPool(config.DB, store.Tagged(connector, id))
+	w := &Worker{id: id, config: config, db: sqlx.NewDb(db, "mysql"), closeDB: closeDB, handlers: map[string]*handler{}}
 	w.aborted, w.abort = context.WithCancel(context.Background())
 	w.stopped, w.stop = context.WithCancel(w.aborted)
 	return w, nil
@@ -101,7 +104,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		return err
 	}
 	defer context.AfterFunc(n.Trouble.Failed(), stop)()
-	w.config.Logger.Info("worker started", "id", n.ID(), "queues", n.Queues, "concurrency", n.Slots)
+	w.config.Logger.Info("worker started", "id", n.ID, "queues", n.Queues, "concurrency", n.Slots)
 
 	slots := newSlots(w, n)
 	watching, stopWatching := context.WithCancel(context.Background())
@@ -130,7 +133,7 @@ func (w *Worker) abortAfterTimeout(ctx context.Context) (release func() bool) {
 
 func (w *Worker) nodeConfig(s *store.Store) node.Config {
 	config := node.Config{
-		Store: s, Log: w.config.Logger, Lease: w.config.Lease, Slots: w.config.Concurrency,
+		ID: w.id, Store: s, Log: w.config.Logger, Lease: w.config.Lease, Slots: w.config.Concurrency,
 		Strict: len(w.config.Queues) > 0, Timeouts: map[string]time.Duration{},
 	}
 	declared := map[string]bool{quern.DefaultQueue: true}
@@ -181,7 +184,7 @@ func (w *Worker) close(n *node.Node) error {
 	defer context.AfterFunc(w.aborted, func() { time.AfterFunc(grace, giveUp) })()
 	err := n.Close(ctx)
 	if err == nil {
-		w.config.Logger.Info("worker stopped", "id", n.ID())
+		w.config.Logger.Info("worker stopped", "id", n.ID)
 	}
 	return err
 }

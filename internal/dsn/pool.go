@@ -58,16 +58,13 @@ func Open(config *mysql.Config, log *slog.Logger) (*sql.DB, error) {
 }
 
 // UsersPool returns the pool for users' own SQL: given, or if that is nil a bounded one that release closes.
-func UsersPool(given *sql.DB, config *mysql.Config, log *slog.Logger) (_ *sql.DB, release func(), _ error) {
+func UsersPool(given *sql.DB, connector driver.Connector) (_ *sql.DB, release func()) {
 	if given != nil {
-		return given, func() {}, nil
+		return given, func() {}
 	}
-	db, err := Open(config, log)
-	if err != nil {
-		return nil, nil, err
-	}
+	db := sql.OpenDB(connector)
 	db.SetMaxOpenConns(16)
 	db.SetMaxIdleConns(16)
 	db.SetConnMaxIdleTime(time.Minute)
-	return db, func() { _ = db.Close() }, nil
+	return db, func() { _ = db.Close() }
 }

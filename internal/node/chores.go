@@ -80,7 +80,7 @@ func (n *Node) rescue(ctx context.Context) {
 
 func (n *Node) rescueStrays(ctx context.Context) error {
 	for after := int64(0); ; {
-		claims, err := n.Store.Strays(ctx, n.ID(), n.Timeouts, after, maxBatch)
+		claims, err := n.Store.Strays(ctx, n.ID, n.Timeouts, after, maxBatch)
 		if err != nil || len(claims) == 0 {
 			return err
 		}
@@ -115,7 +115,7 @@ func (n *Node) unattended(claims []store.Claim) []store.Result {
 	var results []store.Result
 	for _, claim := range claims {
 		if !held[claim] {
-			results = append(results, store.Result{Claim: claim, Status: quern.Pending, Rescued: claim.Worker != n.ID()})
+			results = append(results, store.Result{Claim: claim, Status: quern.Pending, Rescued: claim.Worker != n.ID})
 		}
 	}
 	return results

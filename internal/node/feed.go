@@ -147,7 +147,7 @@ func (f *Feed) claim(ctx context.Context, i int, filter store.Filter, limit, hel
 		return false
 	}
 	jobs, batch, err := f.node.claim(ctx, store.ClaimRequest{
-		Worker: f.node.ID(), Queue: lane.queue, Filter: filter, From: lane.from, Limit: limit, Accept: accept,
+		Worker: f.node.ID, Queue: lane.queue, Filter: filter, From: lane.from, Limit: limit, Accept: accept,
 	})
 	if err != nil {
 		return nil, err

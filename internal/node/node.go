@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"math/rand/v2"
 	"os"
 	"slices"
 	"sync"
@@ -25,6 +24,7 @@ const Connections = 10
 
 // Config describes a node.
 type Config struct {
+	ID    store.WorkerID
 	Store *store.Store
 	Log   *slog.Logger
 	Lease time.Duration
@@ -75,8 +75,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	n := &Node{
 		Config: config,
 		self: store.Worker{
-			// Random, so that no id comes twice even after a restore or a failover; 53 bits, so that it survives JSON.
-			ID:   store.WorkerID(1 + rand.Int64N(1<<53-1)),
+			ID:   config.ID,
 			Host: host, PID: os.Getpid(), Version: version.String(),
 			Queues: config.Queues, Kinds: slices.Sorted(maps.Keys(config.Timeouts)),
 			Slots: config.Slots, Lease: config.Lease,
@@ -107,9 +106,6 @@ func (n *Node) join(ctx context.Context) (err error) {
 	return n.renew(ctx)
 }
 
-// ID is the node's row in task_workers.
-func (n *Node) ID() store.WorkerID { return n.self.ID }
-
 // MaxPacket is the server's max_allowed_packet.
 func (n *Node) MaxPacket() int { return n.server.MaxPacket }
 
@@ -136,7 +132,7 @@ func (n *Node) Close(ctx context.Context) error {
 	}
 	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
-	if retireErr := n.Store.Retire(ctx, n.ID()); retireErr != nil {
+	if retireErr := n.Store.Retire(ctx, n.ID); retireErr != nil {
 		n.Log.Debug("the lease is left to run out", "error", retireErr)
 	}
 	return err

@@ -3,11 +3,16 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"math/rand/v2"
 	"time"
 )
 
 // WorkerID identifies a process that holds jobs. 0 is none.
 type WorkerID int64
+
+// NewWorkerID returns a random id, so that none comes twice even after a restore or a failover.
+// It has 53 bits, so that it survives JSON.
+func NewWorkerID() WorkerID { return WorkerID(1 + rand.Int64N(1<<53-1)) }
 
 // Worker is what a process says of itself in task_workers.
 type Worker struct {
@@ -52,7 +57,7 @@ const (
 		AND heartbeat_at < UTC_TIMESTAMP(6) - INTERVAL lease_ms * 1000 MICROSECOND`
 )
 
-// ExpireWorkers ends the leases of dead workers, whose jobs Strays then finds.
+// ExpireWorkers ends the leases and the tagged sessions of dead workers, whose jobs Strays then finds.
 // It returns how many workers are left and how many it removed.
 func (s *Store) ExpireWorkers(ctx context.Context) (left, removed int, err error) {
 	type row struct {
@@ -75,7 +80,10 @@ func (s *Store) ExpireWorkers(ctx context.Context) (left, removed int, err error
 		if err != nil {
 			return 0, 0, err
 		}
-		removed += int(n)
+		if n > 0 {
+			s.endSessions(ctx, worker.id)
+			removed++
+		}
 	}
 	return len(rows) - removed, removed, nil
 }

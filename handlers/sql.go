@@ -29,9 +29,9 @@ var (
 // SQL registers a handler that runs statements in order, and commits them together with the job's completion.
 // Each text may hold several, with semicolons between them.
 //
-// :name stands for that key of the params, which must be a JSON object. Integers and decimals stay exact, and an
-// array in "IN (:name)" becomes the list. A job that lacks a key fails at once, as do all jobs if a statement would
-// end the transaction.
+// :name stands for that key of the params, which must be a JSON object, and :a.b for a key of a nested one.
+// Integers and decimals stay exact, and an array in "IN (:name)" becomes the list. A job that lacks a key fails at
+// once, as do all jobs if a statement would end the transaction.
 func SQL(w *worker.Worker, kind quern.Kind[quern.Raw], texts []string, options ...worker.Option) error {
 	var statements []usersql.Statement
 	needsParams := false

@@ -22,7 +22,7 @@ handlers:
     queue: hourClear
     sql: |
       INSERT INTO clear_failure (job_id, vendor_member_id, error)
-      VALUES (:id, JSON_VALUE(:params, '$.vendor_member_id'), :error)
+      VALUES (:id, :params.vendor_member_id, :error)
 
 schedules:
   class-end:

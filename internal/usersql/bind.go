@@ -44,9 +44,9 @@ func (s Statement) Bind(values Values) (Query, error) {
 	}
 	for i, p := range s.placeholders {
 		sql.WriteString(s.texts[i])
-		value, ok := values[p.name]
-		if !ok {
-			return Query{}, fmt.Errorf("the SQL uses :%s, which has no value (there are: %.500s)", p.name, names(values))
+		value, err := values.at(p.name)
+		if err != nil {
+			return Query{}, err
 		}
 		if p.inList && value[0] == '{' {
 			return Query{}, fmt.Errorf(":%s is the list of an IN, but its value is an object: make it an array", p.name)
@@ -68,6 +68,20 @@ func (s Statement) Bind(values Values) (Query, error) {
 	}
 	sql.WriteString(s.texts[len(s.placeholders)])
 	return Query{sql.String(), args}, nil
+}
+
+// at follows a name such as params.id into nested objects.
+func (values Values) at(name string) (value json.RawMessage, _ error) {
+	for key := range strings.SplitSeq(name, ".") {
+		if value != nil {
+			values = nil
+			_ = json.Unmarshal(value, &values) // what is not an object has no keys
+		}
+		if value = values[key]; value == nil {
+			return nil, fmt.Errorf("the SQL uses :%s, which has no value (there are: %.500s)", name, names(values))
+		}
+	}
+	return value, nil
 }
 
 func names(values Values) string {

@@ -26,7 +26,7 @@ type placeholder struct {
 var token = regexp.MustCompile(`(?s)` +
 	`'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|` + "`[^`]*`|" + // quoted
 	`/\*.*?\*/|#[^\n]*|--(?:[ \t\r][^\n]*|\n|$)|` + // comments
-	`:[\p{L}_][\p{L}\p{N}_]*|[;?'"` + "`" + `]|/\*`)
+	`:[\p{L}_][\p{L}\p{N}_]*(?:\.[\p{L}\p{N}_]+)*|[;?'"` + "`" + `]|/\*`)
 
 var (
 	opensList  = regexp.MustCompile(`(?i)\bIN\s*\(\s*$`)

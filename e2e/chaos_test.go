@@ -38,11 +38,16 @@ func TestChaosLosesNothingDoublesNothingAndLeavesNothingStuck(t *testing.T) {
 }
 
 func TestTheCheckerCatchesABrokenOwnershipCheck(t *testing.T) {
-	broken := buildChanged(t, strings.NewReplacer(
-		`"status = 'processing' AND worker_id = ? + 0 AND claims = ? + 0"`, `"(TRUE OR ? OR ?)"`).Replace)
+	broken := buildChanged(t, strings.NewReplacer(`complete(ctx, tx, results, fence(results))`, `complete(ctx, tx, results, "TRUE")`).Replace)
 	s := newSite(t, testdb.New(t))
 	c := newChaos(s, s.DSN, broken)
-	maps.DeleteFunc(c.faults, func(name string, _ func()) bool { return name != "running jobs reset" })
+	// Many, so that some come just before a handler ends, too late for the worker to notice in any other way.
+	c.faults = map[string]func(){"running jobs reset": func() {
+		for range 10 {
+			c.resetRunning(s.DB.DB)
+			time.Sleep(50 * time.Millisecond)
+		}
+	}}
 	require.Contains(t, strings.Join(c.run(3000, 4*time.Second).Violations, "\n"), "had its effect 2 times")
 }
 
@@ -114,15 +119,18 @@ func newChaos(s *site, server, app string) *chaos {
 			}
 			c.network.set(trap{on: "@@autocommit", delivered: true})
 		},
-		"running jobs reset": func() {
-			var ids []int64
-			_ = direct.Select(&ids, "SELECT id FROM task_queue WHERE status = 'processing' LIMIT 30") // the server may be away
-			for _, id := range ids {
-				_, _ = direct.Exec("UPDATE task_queue SET status = 'pending' WHERE id = ? AND status = 'processing'", id)
-			}
-		},
+		"running jobs reset": func() { c.resetRunning(direct) },
 	}
 	return c
+}
+
+// resetRunning is an operator who sets running jobs back to pending. The server may be away.
+func (c *chaos) resetRunning(db *sqlx.DB) {
+	var ids []int64
+	_ = db.Select(&ids, "SELECT id FROM task_queue WHERE status = 'processing' LIMIT 30")
+	for _, id := range ids {
+		_, _ = db.Exec("UPDATE task_queue SET status = 'pending' WHERE id = ? AND status = 'processing'", id)
+	}
 }
 
 func (c *chaos) startWorker(i int) {
@@ -189,6 +197,7 @@ func (c *chaos) run(jobs int, span time.Duration) *ledger.Report {
 	c.later.Wait()
 
 	c.Await("0", "SELECT COUNT(*) FROM task_queue WHERE status IN ('pending', 'delayed', 'processing') AND batch_id IS NULL")
+	scheduled := time.Since(start)
 	for _, w := range c.workers {
 		w.log.Await(c.t, "level=")
 		w.send(syscall.SIGTERM)
@@ -199,7 +208,7 @@ func (c *chaos) run(jobs int, span time.Duration) *ledger.Report {
 	}
 	c.start(c.app, "work", shortLease, "--drain", "--no-schedule").succeeds()
 
-	report, err := ledger.Check(c.t.Context(), c.dir, c.DB.DB.DB)
+	report, err := ledger.Check(c.t.Context(), c.dir, c.DB.DB.DB, scheduled)
 	require.NoError(c.t, err)
 	shown := *report
 	shown.Violations = shown.Violations[:min(3, len(shown.Violations))]
@@ -209,7 +218,7 @@ func (c *chaos) run(jobs int, span time.Duration) *ledger.Report {
 
 func (c *chaos) requireSound(report *ledger.Report) {
 	require.Zero(c.t, len(report.Violations))
-	for what, count := range map[string]int{"rollbacks": report.RolledBack, "effects": report.Effects, "repeated runs": report.Repeated} {
+	for what, count := range map[string]int{"rollbacks": report.RolledBack, "effects": report.Effects, "repeated runs": report.Repeated, "lost replies": report.Landed} {
 		require.Positive(c.t, count, "the run had no %s, so it proves little", what)
 	}
 }
@@ -252,6 +261,9 @@ func mixedTask(random *rand.Rand, token int64) quern.Task {
 	options := []quern.Option{quern.MaxAttempts(3), quern.Priority(random.Uint32N(3))}
 	if random.IntN(6) == 0 {
 		kind = txKind
+	}
+	if token%200 == 0 { // so that there is always a transaction open for a fault to strike
+		return txKind.New(ledger.Params{Token: token, SleepMS: 1000}, options...)
 	}
 	switch n := random.IntN(100); {
 	case n < 10:

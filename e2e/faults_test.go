@@ -154,11 +154,12 @@ func TestAJobThatKillsItsWorkersFailsAndTakesNoOtherWithIt(t *testing.T) {
 }
 
 func TestZonesAndAWorkersClockDecideNothing(t *testing.T) {
-	t.Parallel()
-	for _, offset := range []string{"time.Hour", "-time.Hour"} {
-		now := "time.Now().Add(" + offset + ")"
-		skewed := buildChanged(t, strings.NewReplacer("time.Now()", now, "time.Since(", now+".Sub(", "time.Until(", "-"+now+".Sub(").Replace)
-
+	var programs []string
+	for _, now := range []string{"time.Now().Add(time.Hour)", "time.Now().Add(-time.Hour)"} {
+		programs = append(programs, buildChanged(t, strings.NewReplacer("time.Now()", now, "time.Since(", now+".Sub(", "time.Until(", "-"+now+".Sub(").Replace))
+	}
+	t.Parallel() // only now, since compiling would starve the tests with short leases
+	for _, skewed := range programs {
 		s := newSite(t, testdb.New(t)) // the server is at -07:00
 		s.dsn += "?time_zone='%2B05:45'&loc=Asia%2FTokyo"
 		s.env = []string{"TZ=Pacific/Auckland"}

@@ -35,21 +35,15 @@ func TestFourProcessesRunEachOf100000JobsExactlyOnce(t *testing.T) {
 func TestKillingOneOfFourProcessesLosesNothingAndDoublesNoEffect(t *testing.T) {
 	s := newSite(t, testdb.New(t))
 	s.fill(100_000, "IF(n % 10, 'plain', 'tx')", "")
+	s.Do(`UPDATE task_queue SET params = JSON_SET(params, '$.wait_for', 'open') WHERE id <= 30`) // so that it surely dies holding jobs
 	victim := s.worker("--concurrency=100", shortLease)
 	s.Await("1", "SELECT COUNT(*) > 200 FROM effects")
 	for range 3 {
 		s.worker("--concurrency=100")
 	}
 	s.Await("1", "SELECT COUNT(*) > 1000 FROM effects")
-	// Frozen first, so that it surely dies holding jobs.
-	testdb.Eventually(t, "the victim to hold jobs", func() bool {
-		victim.send(syscall.SIGCONT)
-		holds := "SELECT COUNT(*) FROM task_queue JOIN task_workers AS w ON w.id = worker_id WHERE status = 'processing' AND pid = ?"
-		s.Await("1", "SELECT ("+holds+") > 0", victim.Pid)
-		victim.send(syscall.SIGSTOP)
-		return s.Int(holds, victim.Pid) > 20
-	})
 	victim.kill()
+	s.open()
 
 	s.AwaitStatuses("completed 100000")
 	require.Len(t, s.runs(), 100_000)

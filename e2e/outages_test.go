@@ -83,6 +83,28 @@ func TestAConnectionCutAtTheWorstMomentCostsNothing(t *testing.T) {
 	}
 }
 
+func TestAConnectionThatGoesSilentForGoodLeavesNoJobStuck(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, testdb.New(t))
+	s.Do("ALTER TABLE effects ADD UNIQUE (token)") // so that a second run needs the first one's lock
+	network := s.throughProxy(s.DSN)
+	var traps []<-chan struct{}
+	for _, at := range [][2]string{
+		{"COMMIT", claiming}, {"GET_LOCK", ""}, {"SAVEPOINT quern_handler", ""}, {"RELEASE SAVEPOINT", ""},
+		{completing, "INTO effects"}, {"COMMIT", "INTO effects"},
+	} {
+		traps = append(traps, network.set(trap{on: at[0], after: at[1], silent: true}))
+	}
+	s.fill(20, "'tx'", "")
+	s.Do("UPDATE task_queue SET max_attempts = 1")
+	s.worker(shortLease, "--drain").succeeds()
+	for _, sprung := range traps {
+		testdb.Receive(t, sprung)
+	}
+	s.AwaitStatuses("completed 20")
+	require.Equal(t, 20, s.Int("SELECT COUNT(*) FROM effects"))
+}
+
 func TestAFailingClaimStartsNoHandlerAndDoesNotLookLikeAnEmptyQueue(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, testdb.New(t))
@@ -152,7 +174,7 @@ func TestWorkGoesOnWhenTheOldPrimaryStillAnswersReadOnly(t *testing.T) {
 	p := producer.New(old.OpenDSN(old.dsn).DB)
 	enqueue := func() {
 		for range 20 {
-			_, err := p.EnqueueMany(t.Context(), []quern.Task{plainKind.New(ledger.Params{}), txKind.New(ledger.Params{})})
+			_, err := p.EnqueueMany(t.Context(), []quern.Task{plainKind.New(ledger.Params{}), txKind.New(ledger.Params{SleepMS: 100})})
 			require.NoError(t, err)
 		}
 	}
@@ -162,8 +184,12 @@ func TestWorkGoesOnWhenTheOldPrimaryStillAnswersReadOnly(t *testing.T) {
 
 	route.upstream.Store(configs[1])
 	old.Do("SET GLOBAL read_only = ON")
+	// One job must not use up its rescues on the stale connections of the handlers' pool.
+	_, err := p.Enqueue(t.Context(), txKind.New(ledger.Params{}))
+	require.NoError(t, err)
+	promoted.Await("1 1 1", completed)
 	enqueue()
-	promoted.Await("40 1 20", completed)
+	promoted.Await("41 1 21", completed)
 	require.True(t, w.running())
 }
 
@@ -178,7 +204,6 @@ func TestStatementBasedLoggingIsRefusedAtStart(t *testing.T) {
 }
 
 func TestWithSmallPacketsBatchesAreSplitAndAnOversizedJobIsRefused(t *testing.T) {
-	t.Parallel()
 	s := newSite(t, testdb.Private(t, "--max-allowed-packet=1M"))
 	p := producer.New(s.DB.DB.DB)
 	tasks := make([]quern.Task, 100_000)
@@ -209,7 +234,7 @@ func TestProducersWorkersAndThePrunerNeverDeadlock(t *testing.T) {
 	s.Do("INSERT INTO task_queue_settings (queue, keep_seconds) VALUES ('default', 0)")
 	var workers []*process
 	for range 8 {
-		workers = append(workers, s.worker(shortLease, "--concurrency=4"))
+		workers = append(workers, s.worker("--concurrency=4"))
 	}
 	each := testdb.Scale(200, 2000)
 	p := producer.New(s.DB.DB.DB)
@@ -272,18 +297,36 @@ func TestAPrunerThatIsKilledKeepsItsProgress(t *testing.T) {
 	s := newSite(t, testdb.Private(t, "--innodb-buffer-pool-size=1G"))
 	old := testdb.Scale(100_000, 2_000_000)
 	s.Fill(old, "status, updated_at", "'completed', '2020-01-01'")
+	last := s.MustBegin() // keeps the prune from ending before the kill
+	last.MustExec("SELECT id FROM task_queue WHERE id = ? FOR UPDATE", s.Int("SELECT MAX(id) FROM task_queue"))
 	pruner := s.worker()
-	s.Await("1", "SELECT MIN(id) > ? FROM task_queue", old/10)
+	largest := 0
+	testdb.Eventually(t, "a tenth to be pruned", func() bool {
+		time.Sleep(110 * time.Millisecond) // innodb_trx is refreshed only after 100 ms without a read
+		largest = max(largest, s.Int("SELECT IFNULL(MAX(trx_rows_modified), 0) FROM information_schema.innodb_trx"))
+		return s.Int("SELECT MIN(id) FROM task_queue") > old/10
+	})
 
-	s.fill(2000, "'plain'", "")
-	s.Await("0", "SELECT COUNT(*) FROM task_queue WHERE status IN ('pending', 'processing')")
-	largest := s.Int("SELECT IFNULL(MAX(trx_rows_modified), 0) FROM information_schema.innodb_trx")
+	jobs := testdb.Scale(2000, 100_000)
+	work := func() time.Duration {
+		s.fill(jobs, "'plain'", "")
+		start := time.Now()
+		s.Await("0", "SELECT EXISTS (SELECT 1 FROM task_queue WHERE status IN ('pending', 'processing'))")
+		return time.Since(start)
+	}
+	during := work()
 	pruner.kill()
+	require.NoError(t, last.Rollback())
+	s.requireEachRanOnce(jobs)
 	require.LessOrEqual(t, largest, 2000)
-	left := s.Int("SELECT COUNT(*) FROM task_queue WHERE id <= ?", old)
-	require.True(t, left > 0 && left <= old*9/10, "%d of %d are left: jobs ran during the prune, and its progress is kept", left, old)
+	left := s.Int("SELECT COUNT(*) FROM task_queue WHERE updated_at = '2020-01-01'")
+	require.True(t, left > 0 && left <= old*9/10, "%d of %d are left", left, old)
 
 	s.worker()
-	s.Await("1", "SELECT MIN(id) > ? FROM task_queue", old)
-	s.requireEachRanOnce(2000)
+	s.AwaitStatuses(fmt.Sprint("completed ", jobs))
+	after := work()
+	t.Logf("%d jobs took %s during the prune, which was killed with %d of %d left, and %s after it", jobs, during, left, old, after)
+	if testdb.Scale(false, true) { // times mean something only on a quiet machine
+		require.Less(t, during, 2*after)
+	}
 }

@@ -36,6 +36,7 @@ type link struct {
 type trap struct {
 	on, after string
 	delivered bool // the server gets the request, and only its reply is lost
+	silent    bool // the connection is not cut, but stays silent for good
 	sprung    chan struct{}
 }
 
@@ -93,7 +94,13 @@ func (p *proxy) pump(l *link, to io.Writer, from io.Reader, pass func([]byte) bo
 			}
 			continue
 		}
-		if err != nil || !pass(buffer[:n]) {
+		if err != nil {
+			break
+		}
+		if !pass(buffer[:n]) {
+			if l.silent.Load() {
+				continue
+			}
 			break
 		}
 		if _, err := to.Write(buffer[:n]); err != nil {
@@ -119,6 +126,7 @@ func (p *proxy) request(l *link, data []byte) (pass bool) {
 			p.traps = append(p.traps[:i], p.traps[i+1:]...)
 			close(t.sprung)
 			l.loseReply.Store(true)
+			l.silent.Store(t.silent)
 			return t.delivered
 		}
 	}

@@ -78,7 +78,9 @@ func TestFiveSchedulersThatKeepRestartingEnqueueEachTickOnce(t *testing.T) {
 		if stops[i%5] != nil {
 			stops[i%5]()
 		}
-		stops[i%5] = start(t, db, everySecond("s"))
+		s := open(t, scheduler.Config{DSN: db.DSN}, everySecond("s"))
+		stops[i%5] = run(t, s)
+		testdb.Receive(t, s.CaughtUp())
 		time.Sleep(70 * time.Millisecond) // so that none lives as long as the interval
 	}
 	requireOneJobEachSecond(t, db)

@@ -23,8 +23,8 @@ type Config struct {
 	// MySQL takes the place of DSN when a string cannot say it all, as with a TLS configuration or expiring passwords.
 	MySQL *mysql.Config
 	// DB is the pool for HandleTx. It must reach the same database. The default is a second pool, of 16 connections,
-	// with the options that the DSN gives. Only with that pool can other workers end the transactions of one that has
-	// frozen or lost power; here they hold their locks until the server notices.
+	// with the options that the DSN gives. Only in that pool can Quern end the transactions of a worker that has frozen
+	// or whose connection has gone silent; in this one they hold their locks until the server notices.
 	DB *sql.DB
 
 	// Concurrency is the number of jobs that may run at once. The default is 10.

@@ -19,14 +19,14 @@ import (
 // anything but nil they are rolled back.
 //
 // The handler must not commit or run DDL, which commits too: the job then fails at once, saying so.
-// Each running job takes a connection of [Worker.DB], so give Config.DB as many as the worker has slots for such jobs.
+// Each running job takes a connection of [Worker.DB].
 // The wait for one does not count against the job's timeout.
 func HandleTx[T any](w *Worker, kind quern.Kind[T], handle func(ctx context.Context, tx *sqlx.Tx, job *Job[T]) error, options ...Option) {
 	Handle(w, kind, func(ctx context.Context, job *Job[T]) error {
 		if job.attempt == nil {
 			return errors.New("a middleware replaced the context: derive the new one from it")
 		}
-		return job.attempt.transact(ctx, w.db, func(tx *sqlx.Tx) error { return handle(ctx, tx, job) })
+		return job.attempt.onConn(ctx, w.db, func(tx *sqlx.Tx) error { return handle(ctx, tx, job) })
 	}, options...)
 }
 
@@ -34,18 +34,37 @@ func HandleTx[T any](w *Worker, kind quern.Kind[T], handle func(ctx context.Cont
 // Use it only if the handler never commits, runs no DDL and returns every error that its statements get.
 func TrustTx() Option { return func(h *handler) { h.trusted = true } }
 
-// transact runs handle and completes the job in one transaction, which the end of ctx rolls back.
-func (a *attempt) transact(ctx context.Context, db *sqlx.DB, handle func(*sqlx.Tx) error) error {
+// onConn is transact on a connection of db.
+func (a *attempt) onConn(ctx context.Context, db *sqlx.DB, handle func(*sqlx.Tx) error) error {
 	a.ownTime.Store(true)
 	defer a.ownTime.Store(false)
-	tx, err := db.BeginTxx(ctx, nil)
+	conn, err := db.Connx(ctx)
+	if err != nil {
+		return a.trouble(ctx, store.Explain(err))
+	}
+	defer conn.Close()
+	if err = a.transact(ctx, conn, handle); store.DropIfReadOnly(conn.Conn, err) {
+		return a.trouble(ctx, err)
+	}
+	return err
+}
+
+// transact runs handle and completes the job in one transaction, which the end of ctx rolls back.
+func (a *attempt) transact(ctx context.Context, conn *sqlx.Conn, handle func(*sqlx.Tx) error) error {
+	tx, err := conn.BeginTxx(ctx, nil)
 	if err != nil {
 		return a.trouble(ctx, store.Explain(err))
 	}
 	defer tx.Rollback()
+	// own runs statements of Quern's, which must not wait for the job's timeout if the connection has gone silent.
+	own := func(run func(context.Context, store.Session) error) error {
+		ctx, cancel := context.WithTimeout(ctx, a.node.Lease)
+		defer cancel()
+		return run(ctx, tx)
+	}
 	check := store.KeepAlive // which fails if the connection is lost
 	if !a.handler.trusted {
-		if err := store.MarkTx(ctx, tx); err != nil {
+		if err := own(store.MarkTx); err != nil {
 			return a.trouble(ctx, err)
 		}
 		check = store.CheckTx
@@ -56,12 +75,20 @@ func (a *attempt) transact(ctx context.Context, db *sqlx.DB, handle func(*sqlx.T
 
 	a.ownTime.Store(false)
 	if err := handle(tx); err != nil || !a.handler.trusted {
-		if err := checkHandler(ctx, tx, check, err); err != nil {
+		state := own(func(ctx context.Context, tx store.Session) error {
+			if err != nil && store.WasRolledBack(ctx, tx, err) {
+				return nil
+			}
+			return check(ctx, tx)
+		})
+		if err := judge(ctx, err, state); err != nil {
 			return err
 		}
 	}
 	a.ownTime.Store(true)
-	err = store.CompleteIn(ctx, tx, store.Result{Claim: a.job.Claim, Duration: time.Since(a.started)})
+	err = own(func(ctx context.Context, tx store.Session) error {
+		return store.CompleteIn(ctx, tx, store.Result{Claim: a.job.Claim, Duration: time.Since(a.started)})
+	})
 	if err == nil {
 		// If the reply is lost the job is handed back, which does nothing if the commit landed.
 		err = store.Explain(tx.Commit())
@@ -77,19 +104,13 @@ func (a *attempt) transact(ctx context.Context, db *sqlx.DB, handle func(*sqlx.T
 	return nil
 }
 
-// checkHandler returns what a handler's error, or nil, amounts to in the state in which it left its transaction.
-func checkHandler(ctx context.Context, tx *sqlx.Tx, check func(context.Context, store.Session) error, err error) error {
-	if ctx.Err() != nil {
-		return cmp.Or(err, context.Cause(ctx))
-	}
-	if err != nil && store.WasRolledBack(ctx, tx, err) {
-		return err
-	}
-	switch state := check(ctx, tx); {
-	case state == nil:
-		return err
+// judge returns what a handler's error, or nil, amounts to. state is the error, if any, of checking its transaction.
+func judge(ctx context.Context, err, state error) error {
+	switch {
 	case ctx.Err() != nil:
 		return cmp.Or(err, context.Cause(ctx))
+	case state == nil:
+		return err
 	case errors.Is(state, store.ErrTxEnded), errors.Is(state, sql.ErrTxDone) && err == nil:
 		return Permanent(errors.Join(store.ErrTxEnded, err))
 	case errors.Is(state, sql.ErrTxDone): // a deferred Rollback, out of habit

@@ -185,3 +185,29 @@ func TestAHandlersOwnDeadlineIsAnOrdinaryFailure(t *testing.T) {
 	}).run()
 	require.Equal(t, "failed 2 0 context deadline exceeded", db.Text("SELECT status, attempts, rescues, last_error FROM task_queue"))
 }
+
+func TestAStatementThatOutlastsItsJobIsEndedOnTheServer(t *testing.T) {
+	t.Parallel()
+	db := withEffects(t)
+	db.Do("CREATE TABLE one (id INT PRIMARY KEY) SELECT 1 AS id")
+	db.Fill(1, "params, max_attempts, timeout_seconds", "n, 1, 1")
+	holder := db.MustBegin()
+	defer holder.Rollback()
+	holder.MustExec("DELETE FROM one")
+	newWorker(t, db, worker.Config{DSN: db.DSN + "?innodb_lock_wait_timeout=3600"}).handleTx(func(ctx context.Context, tx *sqlx.Tx, _ *job) error {
+		_, err := tx.ExecContext(ctx, "UPDATE one SET id = 2")
+		return err
+	}).start()
+	db.AwaitStatuses("failed 1")
+	db.Await("0", "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE 'UPDATE one%'")
+}
+
+func TestAReadOnlyConnectionOfTheApplicationsPoolIsDroppedAndCostsNoAttempt(t *testing.T) {
+	t.Parallel()
+	db := withEffects(t)
+	db.Fill(1, "params, max_attempts", "n, 1")
+	pool := db.Open("")
+	pool.MustExec("SET SESSION TRANSACTION READ ONLY")
+	newWorker(t, db, worker.Config{Drain: true, DB: pool.DB}).handleTx(func(context.Context, *sqlx.Tx, *job) error { return nil }).run()
+	require.Equal(t, "completed 1 2", db.Text("SELECT status, attempts, claims FROM task_queue"))
+}

@@ -20,7 +20,7 @@ import (
 
 // Worker claims jobs and passes them to its handlers.
 type Worker struct {
-	id       store.WorkerID
+	sessions *store.Sessions
 	config   Config
 	db       *sqlx.DB
 	closeDB  func()
@@ -42,9 +42,9 @@ func New(config Config) (*Worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	id := store.NewWorkerID()
-	db, closeDB := dsn.UsersPool(config.DB, store.Tagged(connector, id))
-	w := &Worker{id: id, config: config, db: sqlx.NewDb(db, "mysql"), closeDB: closeDB, handlers: map[string]*handler{}}
+	sessions := &store.Sessions{Connector: connector, Worker: store.NewWorkerID(), Patience: config.Lease}
+	db, closeDB := dsn.UsersPool(config.DB, sessions)
+	w := &Worker{sessions: sessions, config: config, db: sqlx.NewDb(db, "mysql"), closeDB: closeDB, handlers: map[string]*handler{}}
 	w.aborted, w.abort = context.WithCancel(context.Background())
 	w.stopped, w.stop = context.WithCancel(w.aborted)
 	return w, nil
@@ -133,7 +133,7 @@ func (w *Worker) abortAfterTimeout(ctx context.Context) (release func() bool) {
 
 func (w *Worker) nodeConfig(s *store.Store) node.Config {
 	config := node.Config{
-		ID: w.id, Store: s, Log: w.config.Logger, Lease: w.config.Lease, Slots: w.config.Concurrency,
+		Sessions: w.sessions, Store: s, Log: w.config.Logger, Lease: w.config.Lease, Slots: w.config.Concurrency,
 		Strict: len(w.config.Queues) > 0, Timeouts: map[string]time.Duration{},
 	}
 	declared := map[string]bool{quern.DefaultQueue: true}

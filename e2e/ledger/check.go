@@ -35,8 +35,9 @@ type row struct {
 	params                         Params
 }
 
-// Check compares the ledgers in dir with the database of a run that has come to rest. It uses no code of Quern's.
-func Check(ctx context.Context, dir string, db *sql.DB) (*Report, error) {
+// Check compares the ledgers in dir with the database of a run that has come to rest. span is how long the
+// schedulers ran. It uses no code of Quern's.
+func Check(ctx context.Context, dir string, db *sql.DB, span time.Duration) (*Report, error) {
 	jobs, err := gather(ctx, dir, db)
 	if err != nil {
 		return nil, err
@@ -48,7 +49,7 @@ func Check(ctx context.Context, dir string, db *sql.DB) (*Report, error) {
 			r.Violations = append(r.Violations, fmt.Sprintf("job %d %s: %+v", token, fault, *j))
 		}
 	}
-	return r, r.checkTicks(ctx, db)
+	return r, r.checkTicks(ctx, db, span)
 }
 
 func gather(ctx context.Context, dir string, db *sql.DB) (map[int64]*job, error) {
@@ -149,7 +150,7 @@ func (r *Report) judge(j *job) string {
 }
 
 // checkTicks expects one schedule that ticks every second and makes up for every tick that it misses.
-func (r *Report) checkTicks(ctx context.Context, db *sql.DB) error {
+func (r *Report) checkTicks(ctx context.Context, db *sql.DB, span time.Duration) error {
 	var second, previous int64
 	var jobs, completed, early int
 	err := scan(ctx, db, `
@@ -164,8 +165,9 @@ func (r *Report) checkTicks(ctx context.Context, db *sql.DB) error {
 			r.Ticks, previous = r.Ticks+1, second
 			return nil
 		})
-	if r.Ticks == 0 {
-		r.Violations = append(r.Violations, "the schedule never ticked")
+	const slack = 15 // seconds at the start and the end, in which a fault may have kept every scheduler out
+	if r.Ticks < max(1, int(span.Seconds())-slack) {
+		r.Violations = append(r.Violations, fmt.Sprintf("there were only %d ticks in %s", r.Ticks, span))
 	}
 	return err
 }

@@ -63,10 +63,16 @@ func (n *Node) askToPromote(queue string) {
 
 // rescue ends the leases of dead workers and makes their jobs pending again.
 func (n *Node) rescue(ctx context.Context) {
-	var nextSearch time.Time
+	var nextSearch, troubled time.Time
 	for {
-		left, removed, err := n.Store.ExpireWorkers(ctx)
-		if n.Trouble.Check(ctx, "rescue", err) {
+		// Trouble that this node has had, the others may have too, and they need time to return.
+		left, removed, err := n.Store.ExpireWorkers(ctx, time.Since(troubled) > n.Lease/2)
+		if err == nil {
+			err = n.Store.EndBroken(ctx, n.Sessions)
+		}
+		if !n.Trouble.Check(ctx, "rescue", err) {
+			troubled = time.Now()
+		} else {
 			n.peers.Store(int64(left))
 			if start := time.Now(); (removed > 0 || start.After(nextSearch)) && n.Trouble.Check(ctx, "rescue", n.rescueStrays(ctx)) {
 				nextSearch = start.Add(max(n.Lease/10, 10*time.Since(start)))
@@ -105,16 +111,18 @@ func (n *Node) rescueStrays(ctx context.Context) error {
 // unattended returns the rescue of each claim that this node does not hold. A claim in its own name that it does not
 // hold was committed without the reply arriving; that job never started, so nothing counts against it.
 func (n *Node) unattended(claims []store.Claim) []store.Result {
+	// The fields are read in this order because a claim's jobs are held before its time is cleared.
+	claimStart := n.claimStart.Load()
 	held := map[store.Claim]bool{}
-	n.claiming.Lock()
 	for _, job := range n.heldJobs(func(*Job) bool { return true }) {
 		held[job.Claim] = true
 	}
-	n.claiming.Unlock()
+	// Strays reports only own claims over a second old, so a claim under way matters only if it is about as slow.
+	uncertain := claimStart != nil && time.Since(*claimStart) > time.Second/2
 
 	var results []store.Result
 	for _, claim := range claims {
-		if !held[claim] {
+		if !held[claim] && (claim.Worker != n.ID || !uncertain) {
 			results = append(results, store.Result{Claim: claim, Status: quern.Pending, Rescued: claim.Worker != n.ID})
 		}
 	}

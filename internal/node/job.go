@@ -30,8 +30,8 @@ func (n *Node) Held() int {
 
 // claim runs one claim and holds its jobs. Their contexts keep the values of ctx.
 func (n *Node) claim(ctx context.Context, request store.ClaimRequest) ([]*Job, store.Batch, error) {
-	n.claiming.Lock()
-	defer n.claiming.Unlock()
+	n.claimStart.Store(new(time.Now()))
+	defer n.claimStart.Store(nil)
 	batch, err := n.Store.Claim(ctx, request)
 
 	now, base := time.Now(), context.WithoutCancel(ctx)

@@ -24,7 +24,7 @@ func ResolveLease(lease time.Duration) (time.Duration, error) {
 func (n *Node) Leased(now time.Time) bool { return now.Before(*n.leaseEnd.Load()) }
 
 func (n *Node) renew(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, max(n.Lease/5, time.Second))
+	ctx, cancel := context.WithTimeout(ctx, max(n.Lease/8, time.Second))
 	defer cancel()
 	end := time.Now().Add(n.Lease * 4 / 5)
 	if err := n.Store.Heartbeat(ctx, n.self); err != nil {

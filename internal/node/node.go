@@ -24,10 +24,11 @@ const Connections = 10
 
 // Config describes a node.
 type Config struct {
-	ID    store.WorkerID
-	Store *store.Store
-	Log   *slog.Logger
-	Lease time.Duration
+	// Sessions is the connector of the pool for handlers, used or not. It gives the node its id.
+	Sessions *store.Sessions
+	Store    *store.Store
+	Log      *slog.Logger
+	Lease    time.Duration
 	// Queues are served in turn or, if Strict, each only while those before it have nothing ready.
 	Queues []string
 	Strict bool
@@ -39,6 +40,7 @@ type Config struct {
 // Node holds jobs for one process.
 type Node struct {
 	Config
+	ID     store.WorkerID
 	self   store.Worker
 	name   string // host:pid
 	server store.Server
@@ -53,8 +55,8 @@ type Node struct {
 	peers    atomic.Int64 // live nodes, this one included
 	settings atomic.Pointer[settingsReading]
 
-	// claiming is locked from the start of a claim until its jobs are in held. Lock it before mu.
-	claiming sync.Mutex
+	// claimStart is set from the start of a claim until its jobs are in held.
+	claimStart atomic.Pointer[time.Time]
 
 	mu        sync.Mutex
 	held      map[*Job]struct{} // from the claim until the result is committed
@@ -74,8 +76,9 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	host, _ := os.Hostname() // only a label
 	n := &Node{
 		Config: config,
+		ID:     config.Sessions.Worker,
 		self: store.Worker{
-			ID:   config.ID,
+			ID:   config.Sessions.Worker,
 			Host: host, PID: os.Getpid(), Version: version.String(),
 			Queues: config.Queues, Kinds: slices.Sorted(maps.Keys(config.Timeouts)),
 			Slots: config.Slots, Lease: config.Lease,
@@ -132,7 +135,7 @@ func (n *Node) Close(ctx context.Context) error {
 	}
 	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
-	if retireErr := n.Store.Retire(ctx, n.ID); retireErr != nil {
+	if retireErr := errors.Join(n.Store.EndBroken(ctx, n.Sessions), n.Store.Retire(ctx, n.ID)); retireErr != nil {
 		n.Log.Debug("the lease is left to run out", "error", retireErr)
 	}
 	return err

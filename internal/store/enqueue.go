@@ -81,8 +81,7 @@ func insertInTransaction(ctx context.Context, conn *sql.Conn, fill func(*Inserte
 	return Explain(tx.Commit())
 }
 
-// onConn runs work on one connection. If the server turns out to be read-only, as the old primary is after a
-// failover, the connection leaves the pool so that the next call dials anew.
+// onConn runs work on one connection.
 func (s *Store) onConn(ctx context.Context, work func(*sql.Conn) error) error {
 	conn, err := s.db.Conn(ctx)
 	if err != nil {
@@ -90,11 +89,18 @@ func (s *Store) onConn(ctx context.Context, work func(*sql.Conn) error) error {
 	}
 	defer conn.Close()
 	err = work(conn)
-	if isReadOnly(err) {
-		_ = conn.Raw(func(any) error { return driver.ErrBadConn })
-	}
+	DropIfReadOnly(conn, err)
 	if errors.Is(err, sql.ErrTxDone) && ctx.Err() != nil {
 		return ctx.Err()
 	}
 	return err
+}
+
+// DropIfReadOnly reports whether err says that the server is read-only, as the old primary is after a failover.
+// If so conn leaves its pool, so that the next one is dialled anew. Its transaction must have ended.
+func DropIfReadOnly(conn *sql.Conn, err error) bool {
+	if isReadOnly(err) {
+		_ = conn.Raw(func(any) error { return driver.ErrBadConn })
+	}
+	return isReadOnly(err)
 }

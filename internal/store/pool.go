@@ -13,15 +13,13 @@ import (
 	"github.com/quern-queue/quern/internal/dsn"
 )
 
-// silence is how long a reply may take. The driver's Commit ignores its context, so nothing else would end a hang.
-const silence = 30 * time.Second
-
 // Open returns a store on a pool of its own, which does not connect yet. The server ends a session of this pool
 // that is idle for lease, which frees the locks of a frozen process.
 func Open(config *mysql.Config, connections int, lease time.Duration, log *slog.Logger) (*Store, error) {
 	config = config.Clone()
 	config.MaxAllowedPacket = 0 // the server's
-	config.ReadTimeout, config.WriteTimeout = silence, silence
+	// The driver's Commit ignores its context, so nothing else would end a hang.
+	config.ReadTimeout, config.WriteTimeout = max(lease, 10*time.Second), max(lease, 10*time.Second)
 	connector, err := dsn.Connector(config, log)
 	if err != nil {
 		return nil, err

@@ -57,9 +57,9 @@ const (
 		AND heartbeat_at < UTC_TIMESTAMP(6) - INTERVAL lease_ms * 1000 MICROSECOND`
 )
 
-// ExpireWorkers ends the leases and the tagged sessions of dead workers, whose jobs Strays then finds.
-// It returns how many workers are left and how many it removed.
-func (s *Store) ExpireWorkers(ctx context.Context) (left, removed int, err error) {
+// ExpireWorkers suspects silent workers and, if remove is set, ends the leases and the Sessions of dead ones, whose
+// jobs Strays then finds. It returns how many workers are left and how many it removed.
+func (s *Store) ExpireWorkers(ctx context.Context, remove bool) (left, removed int, err error) {
 	type row struct {
 		id            WorkerID
 		overdue, dead bool
@@ -74,16 +74,16 @@ func (s *Store) ExpireWorkers(ctx context.Context) (left, removed int, err error
 		switch {
 		case worker.overdue:
 			_, err = exec(ctx, s.db, bind(`UPDATE task_workers SET suspected_at = UTC_TIMESTAMP(6) WHERE id = ? AND ?`, worker.id, overdue))
-		case worker.dead:
-			n, err = exec(ctx, s.db, bind(`DELETE FROM task_workers WHERE id = ? AND ?`, worker.id, dead))
+		case worker.dead && remove:
+			// Sessions first, so that the row is still there for another try if this one breaks off.
+			if err = s.endSessions(ctx, workerLocks(worker.id)); err == nil {
+				n, err = exec(ctx, s.db, bind(`DELETE FROM task_workers WHERE id = ? AND ?`, worker.id, dead))
+			}
 		}
 		if err != nil {
 			return 0, 0, err
 		}
-		if n > 0 {
-			s.endSessions(ctx, worker.id)
-			removed++
-		}
+		removed += int(n)
 	}
 	return len(rows) - removed, removed, nil
 }

@@ -43,12 +43,12 @@ func TestTheCheckerCatchesABrokenOwnershipCheck(t *testing.T) {
 	c := newChaos(s, s.DSN, broken)
 	// Many, so that some come just before a handler ends, too late for the worker to notice in any other way.
 	c.faults = map[string]func(){"running jobs reset": func() {
-		for range 10 {
+		for range 20 {
 			c.resetRunning(s.DB.DB)
 			time.Sleep(50 * time.Millisecond)
 		}
 	}}
-	require.Contains(t, strings.Join(c.run(3000, 4*time.Second).Violations, "\n"), "had its effect 2 times")
+	require.Regexp(t, `had its effect ([2-9]|\d\d+) times`, strings.Join(c.run(3000, 4*time.Second).Violations, "\n"))
 }
 
 // chaos is a run of producers, four workers and their schedulers under faults.

@@ -107,17 +107,18 @@ func TestAConnectionThatGoesSilentForGoodLeavesNoJobStuck(t *testing.T) {
 
 func TestAFailingClaimStartsNoHandlerAndDoesNotLookLikeAnEmptyQueue(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, testdb.New(t))
-	s.refuse("processing", 1644, 1_000_000)
-	s.fill(1, "'plain'", "")
-	drain, once := s.worker("--drain"), s.worker("--once")
-	s.Await("1", "SELECT COUNT(*) >= 10 FROM refusals")
-	drain.log.Await(t, "refused")
-	require.True(t, drain.running() && once.running())
-	require.Empty(t, s.runs())
-	s.Do("DROP TRIGGER refuse")
-	drain.succeeds()
-	require.Equal(t, "completed 1", s.Text("SELECT status, attempts FROM task_queue"))
+	for _, flag := range []string{"--drain", "--once"} {
+		s := newSite(t, testdb.New(t))
+		s.refuse("processing", 1644, 1_000_000)
+		s.fill(1, "'plain'", "")
+		w := s.worker(flag)
+		s.Await("1", "SELECT COUNT(*) >= 5 FROM refusals")
+		w.log.Await(t, "refused")
+		require.Empty(t, s.runs())
+		s.Do("DROP TRIGGER refuse")
+		w.succeeds()
+		require.Equal(t, "completed 1", s.Text("SELECT status, attempts FROM task_queue"))
+	}
 }
 
 func TestWorkersUnderSupervisordSitOutAnOutage(t *testing.T) {

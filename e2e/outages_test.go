@@ -33,11 +33,13 @@ const (
 
 // refuse makes the server answer with an error the first so many updates that set a status.
 func (s *site) refuse(status string, errno, times int) {
-	s.Do("CREATE TABLE refusals (n INT) ENGINE = MyISAM") // which no rollback undoes
+	s.Do("CREATE TABLE tries (n SERIAL PRIMARY KEY)") // no rollback takes an id back
 	s.Do(fmt.Sprintf(`CREATE TRIGGER refuse BEFORE UPDATE ON task_queue FOR EACH ROW
-		IF NEW.status = '%s' AND (SELECT COUNT(*) FROM refusals) < %d THEN
-			INSERT INTO refusals VALUES (1);
-			SIGNAL SQLSTATE '%s' SET MYSQL_ERRNO = %d, MESSAGE_TEXT = 'refused';
+		IF NEW.status = '%s' THEN
+			INSERT INTO tries VALUES (NULL);
+			IF LAST_INSERT_ID() <= %d THEN
+				SIGNAL SQLSTATE '%s' SET MYSQL_ERRNO = %d, MESSAGE_TEXT = 'refused';
+			END IF;
 		END IF`, status, times, map[int]string{1213: "40001", 1205: "HY000", 1644: "45000"}[errno], errno))
 }
 
@@ -49,7 +51,7 @@ func TestWhenAResultIsRefusedOnlyTheWriteIsRepeated(t *testing.T) {
 		s.fill(20, "'plain'", "")
 		s.worker("--drain").succeeds()
 		s.requireEachRanOnce(20)
-		require.Equal(t, "completed 1 4", s.Text("SELECT DISTINCT status, attempts, (SELECT COUNT(*) FROM refusals) FROM task_queue"))
+		require.Equal(t, "completed 1 5", s.Text("SELECT DISTINCT status, attempts, (SELECT MIN(n) FROM tries) FROM task_queue"))
 	}
 }
 
@@ -112,7 +114,11 @@ func TestAFailingClaimStartsNoHandlerAndDoesNotLookLikeAnEmptyQueue(t *testing.T
 		s.refuse("processing", 1644, 1_000_000)
 		s.fill(1, "'plain'", "")
 		w := s.worker(flag)
-		s.Await("1", "SELECT COUNT(*) >= 5 FROM refusals")
+		looks := int64(0)
+		testdb.Eventually(t, "five refusals", func() bool {
+			looks++
+			return s.Do("INSERT INTO tries VALUES (NULL)")-looks >= 5
+		})
 		w.log.Await(t, "refused")
 		require.Empty(t, s.runs())
 		s.Do("DROP TRIGGER refuse")

@@ -76,18 +76,23 @@ func (s *Store) Arrivals(ctx context.Context, after int64, filter Filter) ([]Arr
 // HasUnfinished reports whether a job that the filter admits is pending, processing, due, or to be run again
 // within horizon, in any of the queues.
 func (s *Store) HasUnfinished(ctx context.Context, queues []string, filter Filter, horizon time.Duration) (bool, error) {
-	var found bool
-	err := queryRow(ctx, s.db, bind(`
-		SELECT EXISTS (
-			SELECT 1 FROM task_queue FORCE INDEX (by_status)
-			WHERE status IN ('pending', 'processing') AND queue IN (?) AND ?
-		) OR EXISTS (
-			SELECT 1 FROM task_queue FORCE INDEX (by_status)
-			WHERE status = 'delayed' AND queue IN (?) AND ? AND sort_key <= ? + ?
-			  AND (claims > 0 OR available_at <= UTC_TIMESTAMP(6))
-		)`,
-		list(queues), filter.matches(), list(queues), filter.matches(), microsNow, horizon.Microseconds()), &found)
-	return found, err
+	if len(queues) == 0 {
+		return false, nil
+	}
+	// One statement, so that a job cannot slip by between two statuses. Each part has the form of a sweep, because for
+	// EXISTS over a list of statuses MySQL may read a large part of the index.
+	first := func(status quern.Status, queue string, condition fragment) fragment {
+		return bind(`
+			(SELECT id FROM task_queue FORCE INDEX (by_status)
+			 WHERE status = ? AND queue = ? AND ? AND ? ORDER BY sort_key, id LIMIT 1)`,
+			status, queue, filter.matches(), condition)
+	}
+	soon := bind("sort_key <= ? + ? AND (claims > 0 OR available_at <= UTC_TIMESTAMP(6))", microsNow, horizon.Microseconds())
+	found, err := query(ctx, s.db, join(queues, " UNION ALL ", func(queue string) fragment {
+		return bind("? UNION ALL ? UNION ALL ?",
+			first(quern.Pending, queue, "TRUE"), first(quern.Processing, queue, "TRUE"), first(quern.Delayed, queue, soon))
+	}), only[int64])
+	return len(found) > 0, err
 }
 
 // Head is the first job of one status and queue.

@@ -37,7 +37,7 @@ test:
 
 # The chaos run, and the fault tests that "make test" scales down, at full size. SEED=n picks another run.
 chaos:
-	@$(WITH_TOOLS) $(WITH_SERVER) $(FULL_SCALE) -run HotStatements ./internal/store && \
+	@$(WITH_TOOLS) $(WITH_SERVER) $(FULL_SCALE) -run 'HotStatements|LongLine' ./internal/store && \
 		cd e2e && $(FULL_SCALE) -run 'Chaos|Checker|Outage|Deadlock|Snapshot|Pruner' .
 
 chaos-cluster:

@@ -16,7 +16,21 @@ type Job struct {
 	MaxAttempts int
 	Timeout     time.Duration
 	AvailableAt time.Time // when the job became due, in UTC
+	BatchID     int64     // 0 if it is in no batch
 	Meta        map[string]string
+}
+
+// Progress is how far a job's handler says that it has come.
+type Progress struct {
+	Done  int64 `json:"done"`
+	Total int64 `json:"total"` // 0 if it is not known
+}
+
+// Parent is a job that another has waited for.
+type Parent struct {
+	ID     int64
+	Kind   string
+	Result json.RawMessage // what its handler stored, or nil
 }
 
 // Status is the value of a job's column status.
@@ -33,6 +47,16 @@ const (
 	Failed     Status = "failed"     // out of attempts, or a permanent error; kept
 	Buried     Status = "buried"     // set aside on purpose; kept
 )
+
+// Statuses lists every status, in the order of a job's life.
+func Statuses() []Status {
+	return []Status{Pending, Delayed, Blocked, Processing, Completed, Cancelled, Failed, Buried}
+}
+
+// Finished reports whether a job of this status stays as it is until someone steps in.
+func (s Status) Finished() bool {
+	return s == Completed || s == Cancelled || s == Failed || s == Buried
+}
 
 // Failure is the params of a job that [OnFailure] enqueues. It describes the job that failed.
 type Failure struct {

@@ -23,6 +23,9 @@ func Define[T any](name string, options ...Option) Kind[T] {
 	if defaults.Delay != 0 || !defaults.At.IsZero() {
 		defaults.err = fmt.Errorf("kind %q has Delay or At, which belong to one task: pass them to New", name)
 	}
+	if defaults.BatchID != 0 || defaults.Step != "" || len(defaults.After)+len(defaults.AfterSteps) > 0 {
+		defaults.err = fmt.Errorf("kind %q has InBatch, After or a step, which belong to one task: pass them to New", name)
+	}
 	return Kind[T]{defaults}
 }
 

@@ -22,7 +22,8 @@ const (
 const (
 	MaxParamsBytes = 4 << 20
 	MaxMetaBytes   = 8 << 10 // keys and values together
-	MaxNameLength  = 200     // characters, in the name of a queue or a kind
+	MaxNameLength  = 200     // characters, in a key or the name of a queue, a kind or a batch
+	MaxParents     = 100_000 // jobs that one job waits for
 )
 
 var (

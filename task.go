@@ -22,7 +22,19 @@ type Task struct {
 	Timeout     time.Duration // 0 leaves it to the handler
 	OnFailure   string        // "" leaves it to the handler
 	Meta        map[string]string
-	BatchID     int64 // set by the scheduler on the jobs of one tick; 0 is none
+
+	UniqueKey string
+	UniqueFor time.Duration
+	Debounce  time.Duration
+	OrderKey  string
+	LimitKey  string
+	Limits    Limits // of LimitKey
+	KeyField  string
+
+	BatchID    int64 // from InBatch; 0 is none
+	After      []int64
+	Step       string
+	AfterSteps []string
 
 	err error
 }
@@ -71,6 +83,9 @@ func (t Task) fault() error {
 	}
 	if err := ValidateName(t.Queue); err != nil {
 		return fmt.Errorf("queue: %w", err)
+	}
+	if err := t.flowFault(); err != nil {
+		return err
 	}
 	if t.OnFailure == "" {
 		return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/quern-queue/quern/handlers"
@@ -43,12 +44,16 @@ func quernBulk(ctx context.Context, server *mysqlServer) (float64, error) {
 	}, backlog, "SELECT COUNT(*) FROM task_queue")
 }
 
-func quernSingles(jobs, goroutines int) func(context.Context, *mysqlServer) (float64, error) {
+func quernSingles(jobs, goroutines int, unique bool) func(context.Context, *mysqlServer) (float64, error) {
 	return func(ctx context.Context, server *mysqlServer) (float64, error) {
 		return server.fresh(ctx, func(db mysqlDatabase) (float64, error) {
 			p := producer.New(db.DB)
 			return spread(jobs, goroutines, func(i int) error {
-				_, err := p.Enqueue(ctx, bench.New(newParams(i)))
+				task := bench.New(newParams(i))
+				if unique {
+					task.UniqueKey = strconv.Itoa(i)
+				}
+				_, err := p.Enqueue(ctx, task)
 				return err
 			})
 		}, jobs, "SELECT COUNT(*) FROM task_queue")

@@ -77,11 +77,11 @@ func riverBulk(ctx context.Context, server *postgresServer) (float64, error) {
 	}, backlog, "SELECT COUNT(*) FROM river_job")
 }
 
-func riverSingles(jobs, goroutines int) func(context.Context, *postgresServer) (float64, error) {
+func riverSingles(jobs, goroutines int, unique bool) func(context.Context, *postgresServer) (float64, error) {
 	return func(ctx context.Context, server *postgresServer) (float64, error) {
 		return server.fresh(ctx, 1, func(_ *pgxpool.Pool, client *riverqueue.Client[pgx.Tx]) (float64, error) {
 			return spread(jobs, goroutines, func(i int) error {
-				_, err := client.Insert(ctx, newParams(i), nil)
+				_, err := client.Insert(ctx, newParams(i), &riverqueue.InsertOpts{UniqueOpts: riverqueue.UniqueOpts{ByArgs: unique}})
 				return err
 			})
 		}, jobs, "SELECT COUNT(*) FROM river_job")

@@ -47,8 +47,13 @@ func scenarios(s *servers) []scenario {
 		drain(20_000, 10),
 		withTextbooks(scenario{"clear 100000 members with the sql handler and 100 slots", onMySQL("Quern", quernDrain(clearing, 100))}, clearing),
 		{fmt.Sprintf("enqueue %d jobs in bulk", backlog), versusRiver(riverBulk, quernBulk)},
-		{"enqueue single jobs from 64 goroutines", versusRiver(riverSingles(10_000, 64), quernSingles(10_000, 64))},
-		{"enqueue single jobs from one goroutine", versusRiver(riverSingles(2000, 1), quernSingles(2000, 1))},
+		{"enqueue single jobs from 64 goroutines", versusRiver(riverSingles(10_000, 64, false), quernSingles(10_000, 64, false))},
+		{"enqueue single jobs from one goroutine", versusRiver(riverSingles(2000, 1, false), quernSingles(2000, 1, false))},
+		{"enqueue unique jobs from 64 goroutines", versusRiver(riverSingles(10_000, 64, true), quernSingles(10_000, 64, true))},
+		{"enqueue unique jobs from one goroutine", versusRiver(riverSingles(2000, 1, true), quernSingles(2000, 1, true))},
+		flowScenario(s),
+		longLineScenario(s),
+		rateScenario(s),
 	}
 }
 

@@ -32,8 +32,10 @@ func tasks(n int) []quern.Task {
 type workload struct {
 	jobs      int
 	setUp     []string
-	statement string // what each job does, with ? for its number; "" for nothing
-	done      string // counts the jobs whose work is done
+	statement string                   // what each job does, with ? for its number; "" for nothing
+	option    func(i int) quern.Option // for each job; may be nil
+	batch     bool                     // the jobs are one batch
+	done      string                   // counts the jobs whose work is done
 }
 
 func noOps(jobs int) workload {
@@ -58,6 +60,14 @@ func (w workload) fill(ctx context.Context, db mysqlDatabase) error {
 	if err := db.execAll(ctx, w.setUp...); err != nil {
 		return err
 	}
-	_, err := producer.New(db.DB).EnqueueMany(ctx, tasks(w.jobs))
+	all, p := tasks(w.jobs), producer.New(db.DB)
+	for i := 0; w.option != nil && i < len(all); i++ {
+		w.option(i)(&all[i])
+	}
+	if w.batch {
+		_, err := p.EnqueueBatch(ctx, producer.Batch{Name: "bench"}, producer.Tasks(all...))
+		return err
+	}
+	_, err := p.EnqueueMany(ctx, all)
 	return err
 }

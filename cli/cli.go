@@ -91,7 +91,8 @@ func (s *session) rootCommand(name string) *cobra.Command {
 	flags.BoolVar(&s.logJSON, "log-json", false, "log JSON lines instead of text")
 	settableByVariable(flags, "config", "log-level", "log-json")
 
-	root.AddCommand(s.migrateCommand(), s.enqueueCommand(), s.workCommand(), s.scheduleCommand(), s.statsCommand(), versionCommand())
+	root.AddCommand(s.migrateCommand(), s.enqueueCommand(), s.workCommand(), s.scheduleCommand(), s.statsCommand(),
+		s.jobsCommand(), s.queuesCommand(), s.workersCommand(), s.batchesCommand(), s.pruneCommand(), s.doctorCommand(), versionCommand())
 	root.AddCommand(s.app.Commands...)
 	return root
 }

@@ -1,163 +1,295 @@
 package cli
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"database/sql"
+	"encoding/json"
 	"fmt"
+	"iter"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/quern-queue/quern"
-	"github.com/quern-queue/quern/internal/timetext"
+	"github.com/quern-queue/quern/admin"
 	"github.com/quern-queue/quern/internal/usersql"
 	"github.com/quern-queue/quern/producer"
 	"github.com/quern-queue/quern/worker"
 )
 
-// enqueued is the id of one job, or the count of many.
+// enqueued is the id of one job, the ids of a workflow's, or the count of many, and with --wait how they ended.
 type enqueued struct {
-	ID    *int64 `json:"id,omitempty"`
-	Count *int   `json:"count,omitempty"`
+	ID      *int64  `json:"id,omitempty"`
+	IDs     []int64 `json:"ids,omitempty"`
+	Count   *int    `json:"count,omitempty"`
+	BatchID int64   `json:"batch_id,omitempty"`
+
+	Status string          `json:"status,omitempty"`
+	Result json.RawMessage `json:"result,omitempty"`
+	Error  string          `json:"error,omitempty"`
 }
 
-func (e enqueued) String() string {
-	if e.ID != nil {
+func (e enqueued) String() (text string) {
+	switch {
+	case e.Status != "" && e.Result == nil:
+		return ""
+	case e.Status != "":
+		return printable(string(e.Result)) + "\n"
+	case e.ID != nil:
 		return fmt.Sprintln(*e.ID)
+	case e.Count != nil:
+		return fmt.Sprintln(*e.Count)
 	}
-	return fmt.Sprintln(*e.Count)
+	for _, id := range e.IDs {
+		text += fmt.Sprintln(id)
+	}
+	return text
+}
+
+// enqueueing is one run of the command enqueue.
+type enqueueing struct {
+	*session
+	cmd *cobra.Command
+
+	raw, wait                   bool
+	waitTimeout                 time.Duration
+	fromFile, fromSQL, workflow string
+	batch                       producer.Batch
+	onFinish, onSuccess, join   string
+
+	pool    *sql.DB
+	kind    func(name string) quern.Kind[quern.Raw]
+	options []quern.Option
 }
 
 func (s *session) enqueueCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "enqueue KIND [PARAMS]",
 		Short: "Enqueue a job and print its id, or many and print their count",
-		Long: `Enqueue a job and print its id, or many, all or none, and print their count.
+		Long: `Enqueue a job and print its id, or many, all or none, and print how many were added.
 
 PARAMS is JSON, or - to read it from standard input. What the flags leave out comes from the kind's handler,
 if this program or its config has one.`,
 		Example: `  quern enqueue send_mail '{"to":"a@example.com"}' --delay 30m
-  quern enqueue send_mail --from-file mails.jsonl
-  quern enqueue remind --from-sql 'SELECT id, email FROM users WHERE trial = 1'`,
-		Args: cobra.RangeArgs(1, 2),
+  quern enqueue send_mail --from-file mails.jsonl --batch newsletter --on-finish report
+  quern enqueue remind --from-sql 'SELECT id, email FROM users' --unique-key user: --key-field id --unique-for 20h
+  quern enqueue export '{"month":3}' --after 12,13 --wait`,
+		Args: cobra.MaximumNArgs(2),
 	}
-	readOptions := taskFlags(cmd)
+	e := &enqueueing{session: s, cmd: cmd}
 	flags := cmd.Flags()
-	raw := flags.Bool("raw", false, "take the params as they are, without checking that they are JSON")
-	fromFile := flags.String("from-file", "", "enqueue a job for each line of this JSON Lines `file`, or of standard input for -")
-	fromSQL := flags.String("from-sql", "", "enqueue a job for each row of this `SELECT`, with the row as a JSON object")
-	cmd.MarkFlagsMutuallyExclusive("from-file", "from-sql")
+	flags.SortFlags = false
+	flags.BoolVar(&e.raw, "raw", false, "take the params as they are, without checking that they are JSON")
+	flags.StringVar(&e.fromFile, "from-file", "", "enqueue a job for each line of this JSON Lines `file`, or of standard input for -")
+	flags.StringVar(&e.fromSQL, "from-sql", "", "enqueue a job for each row of this `SELECT`, with the row as a JSON object")
+	flags.StringVar(&e.workflow, "workflow", "", `in place of KIND, a `+"`file`"+` of lines such as {"step":"b","kind":"k","params":{},"after":["a"]}; prints their ids`)
+	flags.BoolVar(&e.wait, "wait", false, "wait for the job or the batch to end, print the job's result, and exit with 1 unless it succeeded")
+	durationFlag(flags, &e.waitTimeout, "wait-timeout", "stop waiting after this long, and exit with 1; the job goes on")
+	readOptions := taskFlags(cmd)
+	flags.StringVar(&e.batch.Name, "batch", "", "make the jobs a batch of this `name`")
+	flags.StringVar(&e.onFinish, "on-finish", "", "run a job of this `kind` once all of the batch's have finished")
+	flags.StringVar(&e.onSuccess, "on-success", "", "run a job of this `kind` once all of the batch's have completed")
+	flags.BoolVar(&e.batch.Open, "open", false, `keep the batch from finishing until "batches seal"`)
+	flags.StringVar(&e.join, "join", "", "add the jobs to this unfinished `batch`: an id, or the newest of a name")
+	cmd.MarkFlagsMutuallyExclusive("from-file", "from-sql", "workflow")
+	cmd.MarkFlagsMutuallyExclusive("batch", "join")
 	report := reports(cmd, enqueued.String)
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		options, err := readOptions()
-		if err != nil {
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if e.options, err = readOptions(); err != nil {
 			return misuse{err}
 		}
-		if len(args) == 2 && (flags.Changed("from-file") || flags.Changed("from-sql")) {
-			return misusef("each line or row is a job's params, so leave PARAMS out")
+		if err := e.check(args); err != nil {
+			return err
 		}
-		if strings.HasPrefix(args[0], "{") {
-			return misusef("the first argument is the kind, and the params come second")
-		}
-		w, err := s.goWorker(worker.Config{})
+		result, err := e.enqueue(cmd.Context(), args)
 		if err != nil {
 			return err
 		}
-		task := s.kinds(w)(args[0]).New(nil, options...)
-		if err := task.Validate(); err != nil {
-			return misuse{err}
+		if asJSON, _ := flags.GetBool("json"); !e.wait || !asJSON {
+			if err := report(result); err != nil || !e.wait {
+				return err
+			}
 		}
-		db, err := s.db()
-		if err != nil {
-			return err
-		}
-
-		var result enqueued
-		switch p := producer.New(db, s.app.ProducerMiddleware...); {
-		case flags.Changed("from-file"):
-			result.Count, err = enqueueFile(cmd, p, task, *fromFile, *raw)
-		case flags.Changed("from-sql"):
-			result.Count, err = enqueueRows(cmd.Context(), p, task, db, *fromSQL)
-		default:
-			result.ID, err = enqueueOne(cmd, p, task, args[1:], *raw)
-		}
-		if err != nil {
-			return err
-		}
-		return report(result)
+		failure := e.await(cmd.Context(), &result)
+		return cmp.Or(report(result), failure)
 	}
 	return cmd
 }
 
-func enqueueOne(cmd *cobra.Command, p *producer.Producer, task quern.Task, params []string, raw bool) (_ *int64, err error) {
-	if len(params) > 0 {
-		if task.Params, err = readParams(cmd.InOrStdin(), params[0], raw); err != nil {
-			return nil, err
-		}
+func (e *enqueueing) given(flag string) bool { return e.cmd.Flags().Changed(flag) }
+
+func (e *enqueueing) check(args []string) error {
+	many := e.given("from-file") || e.given("from-sql") || e.given("workflow")
+	e.wait = e.wait || e.waitTimeout > 0
+	switch {
+	case e.given("workflow") && len(args) > 0:
+		return misusef("each line of a workflow has its kind and params, so leave KIND out")
+	case !e.given("workflow") && len(args) == 0:
+		return misusef("the kind is missing")
+	case many && len(args) == 2:
+		return misusef("each line or row is a job's params, so leave PARAMS out")
+	case len(args) > 0 && strings.HasPrefix(args[0], "{"):
+		return misusef("the first argument is the kind, and the params come second")
+	case !e.given("batch") && (e.given("on-finish") || e.given("on-success") || e.batch.Open):
+		return misusef("--on-finish, --on-success and --open belong to a new batch: name it with --batch")
+	case e.wait && many && !e.given("batch"):
+		return misusef("to wait for many jobs, make them a batch with --batch")
 	}
-	id, err := p.Enqueue(cmd.Context(), task)
-	return &id, err
+	return nil
 }
 
-func enqueueFile(cmd *cobra.Command, p *producer.Producer, template quern.Task, path string, raw bool) (*int, error) {
-	input, name := cmd.InOrStdin(), "standard input"
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		input, name = file, path
-	}
-	count, err := p.EnqueueSeq(cmd.Context(), withProgress(lines(input, name, raw, template)))
-	return &count, err
-}
-
-func enqueueRows(ctx context.Context, p *producer.Producer, template quern.Task, db *sql.DB, text string) (*int, error) {
-	var query usersql.Query
-	statement, err := usersql.ParseSelect(text)
-	if err == nil {
-		query, err = statement.Bind(nil)
-	}
+func (e *enqueueing) enqueue(ctx context.Context, args []string) (result enqueued, err error) {
+	w, err := e.goWorker(worker.Config{})
 	if err != nil {
-		return nil, misusef("--from-sql: %w", err)
+		return result, err
 	}
-	count, err := p.EnqueueSeq(ctx, withProgress(usersql.Tasks(ctx, db, query, template)))
-	return &count, err
+	e.kind = e.kinds(w)
+	if e.pool, err = e.db(); err != nil {
+		return result, err
+	}
+	if e.given("join") {
+		id, err := admin.New(e.pool).FindBatch(ctx, e.join)
+		if err != nil {
+			return result, err
+		} else if id <= 0 {
+			return result, misusef("--join: %d is no batch's id", id)
+		}
+		e.options = append(e.options, quern.InBatch(id))
+	}
+	tasks, release, err := e.tasks(ctx, args)
+	if err != nil {
+		return result, err
+	}
+	defer release()
+
+	p := producer.New(e.pool, e.app.ProducerMiddleware...)
+	switch {
+	case e.given("batch"):
+		return e.enqueueBatch(ctx, p, tasks)
+	case e.given("from-file") || e.given("from-sql"):
+		count, err := p.EnqueueSeq(ctx, withProgress(tasks))
+		return enqueued{Count: &count}, err
+	}
+	var all []quern.Task
+	for task, err := range tasks {
+		if err != nil {
+			return result, err
+		}
+		all = append(all, task)
+	}
+	if e.given("workflow") {
+		result.IDs, err = p.EnqueueMany(ctx, all)
+		return result, err
+	}
+	id, err := p.Enqueue(ctx, all[0])
+	return enqueued{ID: &id}, err
 }
 
-// taskFlags declares the flags that are options of a task, and returns the function that reads those given.
-func taskFlags(cmd *cobra.Command) func() ([]quern.Option, error) {
-	flags := cmd.Flags()
-	var delay, timeout time.Duration
-	queue := flags.String("queue", "", `the queue (default: the handler's, or "default")`)
-	priority := flags.Uint32("priority", quern.DefaultPriority, "lower runs first")
-	durationFlag(flags, &delay, "delay", "wait this long before running, as in 90s, 30m or 7d")
-	at := flags.String("at", "", "run at this `time`: RFC 3339, or '2027-02-18 01:01:01' in the local zone")
-	maxAttempts := flags.Int("max-attempts", 0, "fail the job after this many attempts (default: the handler's)")
-	durationFlag(flags, &timeout, "timeout", "the time allowed for each attempt (default: the handler's)")
-	cmd.MarkFlagsMutuallyExclusive("delay", "at")
-
-	return func() (options []quern.Option, err error) {
-		var when time.Time
-		if flags.Changed("at") {
-			if when, err = timetext.ParseTime(*at, time.Local); err != nil {
-				return nil, fmt.Errorf("--at: %w", err)
-			}
-		}
-		byFlag := map[string]quern.Option{
-			"queue": quern.Queue(*queue), "priority": quern.Priority(*priority), "delay": quern.Delay(delay), "at": quern.At(when),
-			"max-attempts": quern.MaxAttempts(*maxAttempts), "timeout": quern.Timeout(timeout),
-		}
-		flags.Visit(func(flag *pflag.Flag) {
-			if option, ok := byFlag[flag.Name]; ok {
-				options = append(options, option)
-			}
-		})
-		return options, nil
+func (e *enqueueing) enqueueBatch(ctx context.Context, p *producer.Producer, tasks iter.Seq2[quern.Task, error]) (enqueued, error) {
+	if e.given("on-finish") {
+		e.batch.OnFinish = new(e.kind(e.onFinish).New(nil))
 	}
+	if e.given("on-success") {
+		e.batch.OnSuccess = new(e.kind(e.onSuccess).New(nil))
+	}
+	if err := e.batch.Validate(); err != nil {
+		return enqueued{}, misuse{err}
+	}
+	batch, err := p.EnqueueBatch(ctx, e.batch, withProgress(tasks))
+	if err == nil {
+		e.logger().Info("batch enqueued", "batch_id", batch.ID)
+	}
+	return enqueued{Count: &batch.Jobs, BatchID: batch.ID}, err
+}
+
+// tasks returns what the arguments and flags say is to be enqueued.
+func (e *enqueueing) tasks(ctx context.Context, args []string) (_ iter.Seq2[quern.Task, error], release func(), err error) {
+	if e.given("workflow") {
+		return e.fileTasks(e.workflow, e.step)
+	}
+	template := e.kind(args[0]).New(nil, e.options...)
+	if err := template.Validate(); err != nil {
+		return nil, nil, misuse{err}
+	}
+	switch {
+	case e.given("from-file"):
+		return e.fileTasks(e.fromFile, func(line []byte) (quern.Task, error) {
+			task := template
+			task.Params = line
+			return task.Keyed() // here, so that an error has the line's number
+		})
+	case e.given("from-sql"):
+		var query usersql.Query
+		statement, err := usersql.ParseSelect(e.fromSQL)
+		if err == nil {
+			query, err = statement.Bind(nil)
+		}
+		if err != nil {
+			return nil, nil, misusef("--from-sql: %w", err)
+		}
+		return usersql.Tasks(ctx, e.pool, query, template), func() {}, nil
+	case len(args) > 1:
+		template.Params, err = readParams(e.cmd.InOrStdin(), args[1], e.raw)
+	}
+	return producer.Tasks(template), func() {}, err
+}
+
+func (e *enqueueing) fileTasks(path string, taskOf func([]byte) (quern.Task, error)) (_ iter.Seq2[quern.Task, error], release func(), _ error) {
+	if path == "-" {
+		return lines(e.cmd.InOrStdin(), "standard input", e.raw, taskOf), func() {}, nil
+	}
+	file, err := os.Open(path)
+	return lines(file, path, e.raw, taskOf), func() { _ = file.Close() }, err
+}
+
+// step reads a line of a workflow.
+func (e *enqueueing) step(line []byte) (quern.Task, error) {
+	var step struct {
+		Step, Kind string
+		Params     json.RawMessage
+		After      []string
+	}
+	decoder := json.NewDecoder(bytes.NewReader(line))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&step); err != nil {
+		return quern.Task{}, fmt.Errorf(`a step is an object with "kind", and any of "params", "step" (its name) and "after" (a list of names): %w`, err)
+	}
+	task := e.kind(step.Kind).New(quern.Raw(step.Params), append(slices.Clip(e.options), quern.Step(step.Step), quern.AfterSteps(step.After...))...)
+	return task, task.Validate()
+}
+
+// await fills in how the job or the batch ended, and returns an error unless it succeeded.
+func (e *enqueueing) await(ctx context.Context, result *enqueued) error {
+	result.Status = "unfinished"
+	if e.waitTimeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, e.waitTimeout, fmt.Errorf("it has not ended within %s, and goes on", e.waitTimeout))
+		defer cancel()
+	}
+	if result.BatchID != 0 {
+		batch, err := admin.New(e.pool).WaitBatch(ctx, result.BatchID)
+		if err != nil {
+			return err
+		}
+		if result.Status = batch.Status; batch.Completed < batch.Jobs {
+			return fmt.Errorf("batch %d has ended with %s", batch.ID, batchCounts(batch))
+		}
+		return nil
+	}
+	job, err := admin.New(e.pool).Wait(ctx, *result.ID)
+	if err != nil {
+		return err
+	}
+	if result.Status = string(job.Status); job.Status == quern.Completed {
+		result.Result = job.Result
+		return nil
+	}
+	result.Error = job.LastError
+	return fmt.Errorf("job %d is %s: %s", job.ID, job.Status, cmp.Or(excerpt(job.LastError, 500), "no error was recorded"))
 }

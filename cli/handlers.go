@@ -28,13 +28,15 @@ func (s *session) goWorker(settings worker.Config) (*worker.Worker, error) {
 
 // kinds returns the way to a kind's defaults: those of its handler in the config, or else of the application's on w.
 func (s *session) kinds(w *worker.Worker) func(name string) quern.Kind[quern.Raw] {
+	warned := map[string]bool{}
 	return func(name string) quern.Kind[quern.Raw] {
 		for _, h := range s.file.Handlers {
 			if h.Kind.Name() == name {
 				return h.Kind
 			}
 		}
-		if s.app.Handlers == nil && len(s.file.Handlers) > 0 {
+		if s.app.Handlers == nil && len(s.file.Handlers) > 0 && !warned[name] {
+			warned[name] = true
 			s.logger().Warn("the config has no handler for this kind, so its jobs will wait for a worker that has", "kind", name)
 		}
 		return w.Kind(name)

@@ -11,6 +11,8 @@ import (
 
 	"github.com/rivo/uniseg"
 	"github.com/spf13/cobra"
+
+	"github.com/quern-queue/quern/internal/timetext"
 )
 
 // reports gives cmd the flag --json, and returns the function that prints its result in the form asked for.
@@ -18,7 +20,13 @@ func reports[T any](cmd *cobra.Command, plain func(result T) string) (report fun
 	asJSON := cmd.Flags().Bool("json", false, "print the result as JSON")
 	return func(result T) error {
 		if *asJSON {
-			return json.NewEncoder(cmd.OutOrStdout()).Encode(result)
+			encoded, err := json.Marshal(result)
+			if err != nil {
+				return err
+			}
+			// What JSON leaves raw can only be inside a string, where an escape means the same.
+			_, err = io.WriteString(cmd.OutOrStdout(), escaped(string(encoded), func(r rune) string { return fmt.Sprintf(`\u%04x`, r) })+"\n")
+			return err
 		}
 		_, err := io.WriteString(cmd.OutOrStdout(), plain(result))
 		return err
@@ -27,10 +35,14 @@ func reports[T any](cmd *cobra.Command, plain func(result T) string) (report fun
 
 // printable spells out whatever could move a terminal's cursor or reorder its text.
 func printable(text string) string {
+	return escaped(text, func(r rune) string { return strings.Trim(strconv.QuoteRuneToASCII(r), "'") })
+}
+
+func escaped(text string, escape func(rune) string) string {
 	var out strings.Builder
 	for _, r := range text {
 		if unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
-			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+			out.WriteString(escape(r))
 		} else {
 			out.WriteRune(r)
 		}
@@ -49,6 +61,9 @@ type table struct {
 	right  []bool // the column holds numbers
 }
 
+// figure is a cell that lines up as a number does.
+type figure string
+
 func newTable(headings ...any) *table {
 	t := &table{widths: make([]int, len(headings)), right: make([]bool, len(headings))}
 	t.add(headings...)
@@ -60,7 +75,8 @@ func (t *table) add(cells ...any) {
 	for i, cell := range cells {
 		row[i] = printable(fmt.Sprint(cell))
 		t.widths[i] = max(t.widths[i], uniseg.StringWidth(row[i]))
-		if _, isNumber := cell.(int64); isNumber {
+		switch cell.(type) {
+		case int64, figure:
 			t.right[i] = true
 		}
 	}
@@ -94,4 +110,31 @@ func timeCell(t time.Time) string {
 		return "-"
 	}
 	return t.Format(time.RFC3339)
+}
+
+func secondsCell(seconds float64) string {
+	return timetext.FormatDuration(time.Duration(seconds * float64(time.Second)))
+}
+
+func limitCell(n int) string {
+	if n == 0 {
+		return "-"
+	}
+	return strconv.Itoa(n)
+}
+
+// excerpt is the start of a text's first line, of up to so many characters.
+func excerpt(text string, length int) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	if cut := fmt.Sprintf("%.*s", length, line); cut != strings.TrimSpace(text) {
+		return cut + "..."
+	}
+	return line
+}
+
+func plural(n int64, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -93,8 +93,7 @@ func (s *session) scheduleListCommand() *cobra.Command {
 			} else if !s.Running {
 				state = "not running"
 			}
-			firstLine, _, _ := strings.Cut(s.LastError, "\n")
-			t.add(s.Name, s.Cron, s.Timezone, state, timeCell(s.LastRun), timeCell(s.NextRun), fmt.Sprintf("%.200s", firstLine))
+			t.add(s.Name, s.Cron, s.Timezone, state, timeCell(s.LastRun), timeCell(s.NextRun), excerpt(s.LastError, 200))
 		}
 		return t.String()
 	})

@@ -9,11 +9,8 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"os"
-	"time"
 	"unicode/utf8"
 
-	"golang.org/x/term"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -47,8 +44,8 @@ func readParams(stdin io.Reader, arg string, raw bool) (params quern.Raw, err er
 	return params, checkParams(params, raw)
 }
 
-// lines yields a copy of template for each line that is not blank, with the line as its params.
-func lines(r io.Reader, name string, raw bool, template quern.Task) iter.Seq2[quern.Task, error] {
+// lines yields what taskOf makes of each line that is not blank.
+func lines(r io.Reader, name string, raw bool, taskOf func(line []byte) (quern.Task, error)) iter.Seq2[quern.Task, error] {
 	return func(yield func(quern.Task, error) bool) {
 		scanner := bufio.NewScanner(asText(r))
 		scanner.Buffer(make([]byte, 64<<10), readLimit)
@@ -69,7 +66,11 @@ func lines(r io.Reader, name string, raw bool, template quern.Task) iter.Seq2[qu
 				}
 				break
 			}
-			if template.Params = bytes.Clone(line); !yield(template, nil) {
+			var task quern.Task
+			if task, err = taskOf(bytes.Clone(line)); err != nil {
+				break
+			}
+			if !yield(task, nil) {
 				return
 			}
 		}
@@ -100,21 +101,14 @@ func checkParams(params []byte, raw bool) error {
 	return fmt.Errorf("params are not JSON (%w): correct them, or pass --raw to enqueue them as they are", err)
 }
 
-// withProgress shows the count of tasks so far, if standard error is a terminal.
+// withProgress shows the count of tasks so far.
 func withProgress(tasks iter.Seq2[quern.Task, error]) iter.Seq2[quern.Task, error] {
-	if !term.IsTerminal(int(os.Stderr.Fd())) {
-		return tasks
-	}
 	return func(yield func(quern.Task, error) bool) {
-		const clearLine = "\r\x1b[K"
-		defer fmt.Fprint(os.Stderr, clearLine)
-		count, shown := 0, time.Now()
+		progress, count := newProgress("%d jobs read; all are committed at the end"), int64(0)
+		defer progress.end()
 		for task, err := range tasks {
-			if count++; time.Since(shown) > 100*time.Millisecond {
-				fmt.Fprintf(os.Stderr, "%s%d jobs read; all are committed at the end", clearLine, count)
-				shown = time.Now()
-			}
-			if !yield(task, err) {
+			count++
+			if progress.show(count); !yield(task, err) {
 				return
 			}
 		}

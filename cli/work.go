@@ -36,7 +36,7 @@ cancels them and hands them back without spending an attempt.`,
 	durationFlag(flags, &settings.ShutdownTimeout, "shutdown-timeout", "when stopping, cancel the jobs that still run after this long (default: never)")
 	durationFlag(flags, &settings.Lease, "lease", "how long a silent worker keeps its jobs (default 25s)")
 	flags.BoolVar(&settings.Once, "once", false, "run one job, if one is ready, and exit")
-	flags.BoolVar(&settings.Drain, "drain", false, "exit once no job is pending, processing, or a retry due within a minute")
+	flags.BoolVar(&settings.Drain, "drain", false, "exit once no job is pending, processing, about to be unblocked, or a retry due within a minute")
 	flags.IntVar(&settings.MaxJobs, "max-jobs", 0, "exit after running this many jobs")
 	var limits limits
 	durationFlag(flags, &limits.time, "max-time", "exit after this long, once the running jobs have finished")

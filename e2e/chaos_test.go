@@ -19,7 +19,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/e2e/ledger"
 	"github.com/quern-queue/quern/internal/testdb"
 	"github.com/quern-queue/quern/producer"
@@ -51,6 +50,19 @@ func TestTheCheckerCatchesABrokenOwnershipCheck(t *testing.T) {
 	require.Regexp(t, `had its effect ([2-9]|\d\d+) times`, strings.Join(c.run(3000, 4*time.Second).Violations, "\n"))
 }
 
+func TestTheCheckerCatchesBrokenGatesAndEdges(t *testing.T) {
+	broken := buildChanged(t, strings.NewReplacer(
+		`room = m.Concurrency - running`, `room = 2 * m.Concurrency`, `isOrdered(id) && gates[id].running > 0`, `false`,
+		`AND parent.status = 'completed' THEN 'meet'`, `THEN 'meet'`, `AND batch.finished_at IS NOT NULL THEN 'meet'`, `THEN 'meet'`).Replace)
+	s := newSite(t, testdb.New(t))
+	c := newChaos(s, s.DSN, broken)
+	c.faults = map[string]func(){"none": func() {}}
+	violations := strings.Join(c.run(4000, 3*time.Second).Violations, "\n")
+	for _, want := range []string{"over the limit", "before the job ahead of it", "before its parent", "before a job of its batch"} {
+		require.Contains(t, violations, want)
+	}
+}
+
 // chaos is a run of producers, four workers and their schedulers under faults.
 // The seed fixes the jobs and the order of the faults, though not how the processes interleave.
 type chaos struct {
@@ -59,6 +71,7 @@ type chaos struct {
 	seed    uint64
 	random  *rand.Rand
 	network *proxy
+	direct  *sqlx.DB // not through the proxy
 	workers [4]*process
 	faults  map[string]func()
 	later   sync.WaitGroup // the second halves of faults
@@ -72,7 +85,8 @@ func newChaos(s *site, server, app string) *chaos {
 	c := &chaos{site: s, app: app, seed: cmp.Or(seed, 1), network: s.throughProxy(server), leaving: map[*process]bool{}}
 	c.random = rand.New(rand.NewPCG(c.seed, 0))
 	s.write("config.yaml", "schedules: {s: {cron: '@every 1s', kind: plain, missed: all}}")
-	direct := s.OpenDSN(server + "?readTimeout=5s")
+	s.Do("INSERT INTO task_queue_settings (queue, max_running) VALUES ('limited', ?)", ledger.Limit)
+	c.direct = s.OpenDSN(server + "?readTimeout=5s")
 
 	c.faults = map[string]func(){
 		"worker killed": c.onWorker(func(i int) {
@@ -119,7 +133,7 @@ func newChaos(s *site, server, app string) *chaos {
 			}
 			c.network.set(trap{on: "@@autocommit", delivered: true})
 		},
-		"running jobs reset": func() { c.resetRunning(direct) },
+		"running jobs reset": func() { c.resetRunning(c.direct) },
 	}
 	return c
 }
@@ -175,9 +189,10 @@ func (c *chaos) run(jobs int, span time.Duration) *ledger.Report {
 	var producing sync.WaitGroup
 	defer producing.Wait()
 	defer stop()
+	producing.Go(func() { load.watchLimits(ctx, c.direct) })
 	for n := range uint64(producers) {
 		producing.Go(func() {
-			load.run(ctx, rand.New(rand.NewPCG(c.seed, n+1)), time.Duration(float64(span)*producers*meanCall/float64(jobs)))
+			load.run(ctx, n, rand.New(rand.NewPCG(c.seed, n+1)), time.Duration(float64(span)*producers*meanCall/float64(jobs)))
 		})
 	}
 
@@ -196,7 +211,7 @@ func (c *chaos) run(jobs int, span time.Duration) *ledger.Report {
 	producing.Wait()
 	c.later.Wait()
 
-	c.Await("0", "SELECT COUNT(*) FROM task_queue WHERE status IN ('pending', 'delayed', 'processing') AND batch_id IS NULL")
+	c.Await("0", "SELECT COUNT(*) FROM task_queue WHERE status IN ('pending', 'delayed', 'blocked', 'processing') AND params IS NOT NULL")
 	scheduled := time.Since(start)
 	for _, w := range c.workers {
 		w.log.Await(c.t, "level=")
@@ -218,84 +233,10 @@ func (c *chaos) run(jobs int, span time.Duration) *ledger.Report {
 
 func (c *chaos) requireSound(report *ledger.Report) {
 	require.Zero(c.t, len(report.Violations))
-	for what, count := range map[string]int{"rollbacks": report.RolledBack, "effects": report.Effects, "repeated runs": report.Repeated, "lost replies": report.Landed} {
+	for what, count := range map[string]int{
+		"rollbacks": report.RolledBack, "effects": report.Effects, "repeated runs": report.Repeated, "lost replies": report.Landed,
+		"ordered jobs": report.Ordered, "children": report.Children, "follow-ups": report.FollowUps, "unique keys": report.UniqueKeys, "full limits": report.Full,
+	} {
 		require.Positive(c.t, count, "the run had no %s, so it proves little", what)
 	}
-}
-
-// load enqueues a mix of jobs in a mix of ways, and notes what it was told.
-type load struct {
-	t        *testing.T
-	book     *ledger.Writer
-	db       *sqlx.DB
-	producer *producer.Producer
-
-	tokens, acknowledged atomic.Int64
-}
-
-func (l *load) run(ctx context.Context, random *rand.Rand, every time.Duration) {
-	ticker := time.NewTicker(every)
-	defer ticker.Stop()
-	for ; ctx.Err() == nil; <-ticker.C {
-		tokens := make([]int64, []int{1, 1, 1, 5, 15}[random.IntN(5)])
-		tasks := make([]quern.Task, len(tokens))
-		for i := range tasks {
-			tokens[i] = l.tokens.Add(1)
-			tasks[i] = mixedTask(random, tokens[i])
-			assert.NoError(l.t, l.book.Write(ledger.Entry{Event: ledger.Asked, Token: tokens[i], At: time.Now().Add(tasks[i].Delay)}))
-		}
-		ids, event := l.enqueue(tasks, random.IntN(10))
-		for i, token := range tokens {
-			entry := ledger.Entry{Event: event, Token: token}
-			if event == ledger.Acknowledged {
-				entry.ID = ids[i]
-				l.acknowledged.Add(1)
-			}
-			assert.NoError(l.t, l.book.Write(entry))
-		}
-	}
-}
-
-func mixedTask(random *rand.Rand, token int64) quern.Task {
-	kind, params := plainKind, ledger.Params{Token: token}
-	options := []quern.Option{quern.MaxAttempts(3), quern.Priority(random.Uint32N(3))}
-	if random.IntN(6) == 0 {
-		kind = txKind
-	}
-	if token%200 == 0 { // so that there is always a transaction open for a fault to strike
-		return txKind.New(ledger.Params{Token: token, SleepMS: 1000}, options...)
-	}
-	switch n := random.IntN(100); {
-	case n < 10:
-		options = append(options, quern.Delay(time.Duration(random.IntN(3000))*time.Millisecond))
-	case n < 15:
-		params.Fail = 1 + random.IntN(3)
-	case n < 18:
-		params.SleepMS = random.IntN(1000)
-	}
-	return kind.New(params, options...)
-}
-
-// enqueue returns no event if the outcome is unknown. Of the ten ways, one rolls back and two commit.
-func (l *load) enqueue(tasks []quern.Task, way int) (ids []int64, _ ledger.Event) {
-	ctx := context.Background()
-	var err error
-	if way > 2 {
-		if ids, err = l.producer.EnqueueMany(ctx, tasks); err != nil {
-			return nil, ""
-		}
-		return ids, ledger.Acknowledged
-	}
-	tx, err := l.db.Begin()
-	if err != nil {
-		return nil, ledger.RolledBack
-	}
-	defer tx.Rollback()
-	if ids, err = l.producer.In(tx).EnqueueMany(ctx, tasks); err != nil || way == 0 {
-		return nil, ledger.RolledBack
-	}
-	if tx.Commit() != nil {
-		return nil, ""
-	}
-	return ids, ledger.Acknowledged
 }

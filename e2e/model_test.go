@@ -117,9 +117,9 @@ func (m *machine) Record(t *rapid.T) {
 }
 
 func (m *machine) record(t *rapid.T, results []store.Result) {
-	locked, err := m.store.Record(t.Context(), results, "test")
+	recorded, err := m.store.Record(t.Context(), results, "test")
 	require.NoError(t, err)
-	require.Empty(t, locked)
+	require.Empty(t, recorded.Locked)
 	for _, r := range results {
 		j := m.jobs[r.ID]
 		if j == nil || j.status != quern.Processing || j.holder != r.Worker || j.claims != r.Number {
@@ -173,7 +173,7 @@ func (m *machine) EditByHand(t *rapid.T) {
 func (m *machine) Prune(t *rapid.T) {
 	status := rapid.SampledFrom([]quern.Status{quern.Completed, quern.Cancelled, quern.Failed}).Draw(t, "status")
 	keep := rapid.SampledFrom([]time.Duration{0, time.Hour}).Draw(t, "keep")
-	_, _, err := m.store.Prune(t.Context(), status, "default", keep, store.Oldest, 1000)
+	_, err := m.store.Prune(t.Context(), status, "default", keep, store.Oldest, 1000)
 	require.NoError(t, err)
 	maps.DeleteFunc(m.jobs, func(_ int64, j *modelJob) bool { return j.status == status && keep == 0 })
 }

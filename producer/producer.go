@@ -32,10 +32,10 @@ type Producer struct {
 // The first middleware is the outermost.
 func New(db *sql.DB, middleware ...Middleware) *Producer {
 	s := store.New(db)
-	return &Producer{middleware: middleware, insert: (&sharedCommits{store: s}).insert, insertAll: s.EnqueueAll}
+	return &Producer{middleware: middleware, insert: sharingCommits(s), insertAll: s.EnqueueAll}
 }
 
-// Enqueue adds one job and returns its id once it is committed.
+// Enqueue adds one job and returns its id once it is committed. If its unique key is taken, the id is the other job's.
 //
 // Concurrent calls share commits, without a timer: those that arrive during one INSERT ride the next together.
 // A call that is refused or cancelled never fails another.
@@ -61,49 +61,64 @@ func (p *Producer) EnqueueMany(ctx context.Context, tasks []quern.Task) ([]int64
 	return p.through(p.insert, 0, true)(ctx, tasks)
 }
 
-// EnqueueSeq adds the jobs of a stream, all or none, in constant memory, and returns how many there were.
+// EnqueueSeq adds the jobs of a stream, all or none, in constant memory, and returns how many it added.
 // It stops at the first error that tasks yields, and returns it.
 //
 // It holds one connection throughout, so a stream that reads from the same pool needs a second.
 func (p *Producer) EnqueueSeq(ctx context.Context, tasks iter.Seq2[quern.Task, error]) (int, error) {
-	const pieceBytes = 1 << 20
-	count := 0
+	added := 0
 	err := p.insertAll(ctx, func(in *store.Inserter) error {
-		var piece []quern.Task
-		size := 0
-		flush := func() error {
-			if len(piece) == 0 {
-				return nil
-			}
-			_, err := p.through(in.Insert, count, true)(ctx, piece)
-			count, piece, size = count+len(piece), nil, 0
-			return err
-		}
-		for task, err := range tasks {
-			if err != nil {
-				return err
-			}
-			piece = append(piece, task)
-			if size += store.RowBytes(&task); size >= pieceBytes {
-				if err := flush(); err != nil {
-					return err
-				}
-			}
-		}
-		return flush()
+		err := p.pour(ctx, in, tasks)
+		added = in.Added
+		return err
 	})
 	if err != nil {
 		return 0, err
 	}
-	return count, nil
+	return added, nil
+}
+
+// pour inserts a stream, a piece at a time.
+func (p *Producer) pour(ctx context.Context, in *store.Inserter, tasks iter.Seq2[quern.Task, error]) error {
+	const pieceBytes = 1 << 20
+	var piece []quern.Task
+	count, size := 0, 0
+	flush := func() error {
+		if len(piece) == 0 {
+			return nil
+		}
+		_, err := p.through(in.Insert, count, true)(ctx, piece)
+		count, piece, size = count+len(piece), nil, 0
+		return err
+	}
+	for task, err := range tasks {
+		if err != nil {
+			return err
+		}
+		piece = append(piece, task)
+		if size += store.RowBytes(&task); size >= pieceBytes {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return flush()
 }
 
 // through returns insert behind the middleware and the check of each task.
 // If numbered, an error names its task, counting those that came before.
 func (p *Producer) through(insert EnqueueFunc, before int, numbered bool) EnqueueFunc {
 	enqueue := func(ctx context.Context, tasks []quern.Task) ([]int64, error) {
+		cloned := false
 		for i := range tasks {
-			if err := tasks[i].Validate(); err != nil {
+			err := tasks[i].Validate()
+			if err == nil && (tasks[i].KeyField != "" || tasks[i].Debounce > 0) {
+				if !cloned {
+					tasks, cloned = slices.Clone(tasks), true
+				}
+				tasks[i], err = tasks[i].Keyed()
+			}
+			if err != nil {
 				if numbered {
 					err = fmt.Errorf("task %d: %w", before+i+1, err)
 				}

@@ -2,6 +2,7 @@ package producer
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,12 +16,15 @@ const (
 	largeRow = 64 << 10
 	// stalled is how long one INSERT may hold up the next, in case its connection has gone silent.
 	stalled = 250 * time.Millisecond
+	// stalledOnKey is the same for tasks with unique keys, since one may be waiting for someone's open transaction.
+	stalledOnKey = 25 * time.Millisecond
 )
 
 // sharedCommits lets concurrent single enqueues ride one INSERT, since a durable commit costs far more than a row.
 // One INSERT has the turn at a time. Calls that arrive meanwhile wait, and all go in the next.
 type sharedCommits struct {
-	store *store.Store
+	store    *store.Store
+	patience time.Duration
 
 	mu      sync.Mutex
 	busy    bool
@@ -35,10 +39,26 @@ type call struct {
 	done chan struct{}
 }
 
-func (s *sharedCommits) insert(ctx context.Context, tasks []quern.Task) ([]int64, error) {
-	if len(tasks) != 1 || store.RowBytes(&tasks[0]) > largeRow {
-		return s.store.Enqueue(ctx, tasks)
+// sharingCommits returns the way to insert into s. Tasks with unique keys share among themselves, and those that
+// depend on other rows not at all, so that nothing waits for a lock that is not its own concern.
+func sharingCommits(s *store.Store) EnqueueFunc {
+	plain, unique := &sharedCommits{store: s, patience: stalled}, &sharedCommits{store: s, patience: stalledOnKey}
+	return func(ctx context.Context, tasks []quern.Task) ([]int64, error) {
+		switch t := &tasks[0]; {
+		case len(tasks) > 1 || store.RowBytes(t) > largeRow || t.BatchID != 0 || t.Step != "" || len(t.After)+len(t.AfterSteps) > 0:
+			return s.Enqueue(ctx, tasks)
+		case t.UniqueKey == "":
+			return plain.insert(ctx, tasks)
+		}
+		ids, err := unique.insert(ctx, tasks)
+		if errors.Is(err, store.ErrKeyBusy) {
+			return s.Enqueue(ctx, tasks)
+		}
+		return ids, err
 	}
+}
+
+func (s *sharedCommits) insert(ctx context.Context, tasks []quern.Task) ([]int64, error) {
 	s.mu.Lock()
 	if !s.busy {
 		s.busy = true
@@ -63,7 +83,7 @@ func (s *sharedCommits) insert(ctx context.Context, tasks []quern.Task) ([]int64
 
 // takeTurn returns the function that ends the turn. It ends by itself if the INSERT stalls.
 func (s *sharedCommits) takeTurn() (end func()) {
-	timer := time.AfterFunc(stalled, s.passTurn)
+	timer := time.AfterFunc(s.patience, s.passTurn)
 	return func() {
 		if timer.Stop() {
 			s.passTurn()
@@ -97,7 +117,7 @@ func (s *sharedCommits) answer(calls []*call) {
 		return
 	}
 	ctx, release := whileAnyWaits(live)
-	ids, err := s.store.Enqueue(ctx, tasks)
+	ids, err := s.store.EnqueueAtOnce(ctx, tasks)
 	release()
 	if store.IsRefusal(err) && len(live) > 1 {
 		// Nothing was inserted, and one task may be to blame.

@@ -3,13 +3,11 @@ package scheduler
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"iter"
-	"runtime/debug"
-	"slices"
 	"time"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/outcome"
 	"github.com/quern-queue/quern/internal/store"
 	"github.com/quern-queue/quern/internal/usersql"
 	"github.com/quern-queue/quern/producer"
@@ -39,27 +37,11 @@ func (s *Scheduler) tasks(ctx context.Context, p *plan, tick Tick) iter.Seq2[que
 }
 
 // enqueue adds a tick's jobs to tx, all or none.
-func (s *Scheduler) enqueue(ctx context.Context, tx store.Session, p *plan, tick Tick) (batch Batch, err error) {
-	var jobs store.JobRange
-	batch.ID, err = store.AddBatch(ctx, tx, p.Name, tick.ScheduledAt, func(id int64) (_ store.JobRange, err error) {
-		label := func(next producer.EnqueueFunc) producer.EnqueueFunc {
-			return func(ctx context.Context, tasks []quern.Task) ([]int64, error) {
-				for i := range tasks {
-					tasks[i].BatchID = id
-				}
-				ids, err := next(ctx, tasks)
-				if len(ids) > 0 {
-					jobs.First, jobs.Last = cmp.Or(jobs.First, ids[0]), ids[len(ids)-1]
-				}
-				return ids, err
-			}
-		}
-		middleware := append(slices.Clone(s.config.Middleware), label)
-		jobs.Jobs, err = producer.New(s.db, middleware...).In(tx).EnqueueSeq(ctx, s.keepingAlive(ctx, tx, p, tick))
-		return jobs, err
-	})
-	batch.Jobs = jobs.Jobs
-	return batch, err
+func (s *Scheduler) enqueue(ctx context.Context, tx store.Session, p *plan, tick Tick) (Batch, error) {
+	enqueued, err := producer.New(s.db, s.config.Middleware...).In(tx).EnqueueBatch(ctx,
+		producer.Batch{Name: p.Name, ScheduledAt: tick.ScheduledAt, OnFinish: p.OnFinish, OnSuccess: p.OnSuccess},
+		s.keepingAlive(ctx, tx, p, tick))
+	return Batch(enqueued), err
 }
 
 // keepingAlive yields a tick's tasks, and keeps tx from looking idle while their source is slow.
@@ -102,7 +84,7 @@ func (s *Scheduler) keepingAlive(ctx context.Context, tx store.Session, p *plan,
 func (s *Scheduler) pour(ctx context.Context, p *plan, tick Tick, into chan<- quern.Task) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
-			err = fmt.Errorf("panic: %v\n\n%s", value, debug.Stack())
+			err = outcome.Panicked(value)
 		}
 	}()
 	for task, err := range s.tasks(ctx, p, tick) {

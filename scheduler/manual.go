@@ -79,7 +79,10 @@ func (s *Scheduler) DryRun(ctx context.Context, name string) (count int, sample 
 		return 0, nil, err
 	}
 	for task, err := range s.tasks(ctx, p, p.tick(now.Truncate(time.Second), rows[name].LastAt)) {
-		if err = cmp.Or(err, task.Validate()); err != nil {
+		if err = cmp.Or(err, task.Validate()); err == nil {
+			task, err = task.Keyed()
+		}
+		if err != nil {
 			return 0, nil, err
 		}
 		if count++; count <= 5 {

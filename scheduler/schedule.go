@@ -13,6 +13,7 @@ import (
 	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/internal/cron"
 	"github.com/quern-queue/quern/internal/usersql"
+	"github.com/quern-queue/quern/producer"
 )
 
 // Schedule says what to enqueue, and when.
@@ -33,6 +34,9 @@ type Schedule struct {
 	// ForEachFunc takes the place of Task and ForEach: a tick enqueues all that it yields, or nothing.
 	// It may be called again for the same tick, after an error or a crash.
 	ForEachFunc func(ctx context.Context, tick Tick) iter.Seq2[quern.Task, error]
+
+	// OnFinish and OnSuccess are the follow-ups of each tick's batch, if any. See [producer.Batch].
+	OnFinish, OnSuccess *quern.Task
 
 	// Missed says what becomes of ticks that passed while no scheduler was running.
 	Missed Missed
@@ -100,6 +104,9 @@ func compile(s Schedule) (p *plan, err error) {
 			return nil, err
 		}
 	}
+	if err := (producer.Batch{Name: s.Name, OnFinish: s.OnFinish, OnSuccess: s.OnSuccess}).Validate(); err != nil {
+		return nil, err
+	}
 	if s.ForEach != "" {
 		if p.query, err = usersql.ParseSelect(s.ForEach); err == nil {
 			_, err = p.query.Bind(Tick{}.values())
@@ -108,7 +115,7 @@ func compile(s Schedule) (p *plan, err error) {
 			return nil, fmt.Errorf("for_each: %w", err)
 		}
 	}
-	described, err := json.Marshal([]any{s.Cron, s.Timezone, s.Task, s.ForEach, s.Missed, s.SkipOverlap})
+	described, err := json.Marshal([]any{s.Cron, s.Timezone, s.Task, s.ForEach, s.Missed, s.SkipOverlap, s.OnFinish, s.OnSuccess})
 	sum := sha256.Sum256(described)
 	p.definition = hex.EncodeToString(sum[:16])
 	return p, err

@@ -141,7 +141,7 @@ func TestAFanOutIsAllOrNothingAndLocksNoRow(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, 10_000, batch.Jobs)
 	require.Equal(t, "10000 10000 1", db.Text(`
-		SELECT COUNT(DISTINCT params), MIN(jobs), MIN(job.id BETWEEN first_job_id AND last_job_id)
+		SELECT COUNT(DISTINCT params), (SELECT MAX(jobs) FROM task_batch_summary), MIN(job.id BETWEEN first_job_id AND last_job_id)
 		FROM task_queue AS job JOIN task_batches AS batch ON batch.id = job.batch_id WHERE batch.id = ?`, batch.ID))
 }
 

@@ -3,6 +3,7 @@ package worker
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/internal/node"
+	"github.com/quern-queue/quern/internal/notes"
+	"github.com/quern-queue/quern/internal/outcome"
 	"github.com/quern-queue/quern/internal/store"
 )
 
@@ -26,11 +29,13 @@ type attempt struct {
 	touched   atomic.Int64 // the time from started to the last touch
 	ownTime   atomic.Bool  // Quern, not the handler, is using the time
 	committed atomic.Bool  // the job was completed in its handler's transaction
+	woke      bool         // and that left a wake-up
 	concluded atomic.Bool  // the runner or the watchdog has taken the result in hand
-	endedAt   time.Time    // when the watchdog first saw the context ended; only it uses this
+	inTx      atomic.Bool  // the handler is a HandleTx
+	progress  atomic.Pointer[quern.Progress]
+	stored    atomic.Pointer[json.RawMessage] // the handler's result
+	endedAt   time.Time                       // when the watchdog first saw the context ended; only it uses this
 }
-
-type attemptKey struct{}
 
 func (w *Worker) newAttempt(n *node.Node, job *node.Job, now time.Time) *attempt {
 	h := w.handlers[job.Kind]
@@ -42,7 +47,7 @@ func (w *Worker) newAttempt(n *node.Node, job *node.Job, now time.Time) *attempt
 }
 
 func (a *attempt) Value(key any) any {
-	if key == (attemptKey{}) {
+	if key == (notes.Key{}) {
 		return a
 	}
 	return a.Context.Value(key)
@@ -86,8 +91,8 @@ func (a *attempt) run() store.Result {
 }
 
 func (a *attempt) result(err error) store.Result {
-	result := decide(&a.view, err, context.Cause(a.Context), a.handler.backoff)
-	result.Duration = time.Since(a.started)
+	result := outcome.Decide(&a.view, err, context.Cause(a.Context), a.handler.backoff)
+	result.Duration, result.Notes = time.Since(a.started), a.notes(result.Status == quern.Completed)
 	return result
 }
 
@@ -96,8 +101,7 @@ func (w *Worker) conclude(a *attempt, result store.Result) {
 	n, job := a.node, a.job
 	if a.committed.Load() {
 		w.log(a, store.Result{Status: quern.Completed, Duration: result.Duration})
-		job.Cancel(context.Canceled)
-		n.Forget(job)
+		n.Completed(job, result.Duration, a.woke)
 		return
 	}
 	if kind := cmp.Or(job.OnFailure, a.handler.onFailure); result.Status == quern.Failed && kind != "" && kind != job.Kind {

@@ -45,8 +45,10 @@ type Config struct {
 	// if Abort had been called. The default, 0, is no limit.
 	ShutdownTimeout time.Duration
 
-	// Drain stops the worker once no job that it could run is pending, processing, or a retry due within a minute.
-	Drain bool
+	// Drain stops the worker once no job that it could run is pending, processing, about to be unblocked, or a retry
+	// due within DrainHorizon. That is a minute by default, and none if it is negative.
+	Drain        bool
+	DrainHorizon time.Duration
 	// MaxJobs stops the worker after it has run this many attempts. The default, 0, is no limit.
 	MaxJobs int
 	// Once stops the worker after one job, or at once if none is ready.
@@ -77,6 +79,7 @@ func (c Config) resolve() (Config, error) {
 	if c.Once {
 		c.MaxJobs = 1
 	}
+	c.DrainHorizon = max(cmp.Or(c.DrainHorizon, time.Minute), 0)
 	c.Concurrency = cmp.Or(c.Concurrency, 10)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c, nil

@@ -12,6 +12,14 @@ import (
 
 var failureEncoding = quern.Define[quern.Failure]("failure")
 
+// withoutKeys keeps a report from being dropped as a duplicate, and the commit that fails a job from waiting for a key.
+func withoutKeys(t *quern.Task) {
+	t.UniqueKey, t.UniqueFor, t.Debounce = "", 0, 0
+	if t.KeyField != "" { // a field of the kind's usual params
+		t.OrderKey, t.LimitKey, t.Limits, t.KeyField = "", "", quern.Limits{}, ""
+	}
+}
+
 // followUp returns the task of the on-failure kind for a job that has failed, or nil if there can be none.
 // It must go in the commit that fails the job, so it leaves out params that would make it too large to insert.
 func followUp(kind quern.Kind[quern.Raw], job *quern.Job, result store.Result, maxPacket int) *quern.Task {
@@ -32,7 +40,7 @@ func followUp(kind quern.Kind[quern.Raw], job *quern.Job, result store.Result, m
 	}
 	for _, candidate := range []quern.Failure{failure, bare} {
 		encoded := failureEncoding.New(candidate)
-		task := kind.New(encoded.Params)
+		task := kind.New(encoded.Params, withoutKeys)
 		if encoded.Validate() == nil && task.Validate() == nil && store.RowBytes(&task) < maxPacket-1024 {
 			return &task
 		}

@@ -8,26 +8,9 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/notes"
+	"github.com/quern-queue/quern/internal/outcome"
 )
-
-// Job is what a handler gets: the job, with its params decoded.
-type Job[T any] struct {
-	quern.Job
-	Params T
-
-	attempt *attempt
-}
-
-// Touch restarts the attempt's timeout, for a handler that is slow but getting on. It costs no round trip.
-// It returns an error, and the handler should stop, if ctx or the attempt has already ended.
-func (j *Job[T]) Touch(ctx context.Context) error {
-	if j.attempt != nil {
-		if err := j.attempt.touch(); err != nil {
-			return err
-		}
-	}
-	return context.Cause(ctx)
-}
 
 // HandlerFunc runs one attempt of a job whose params are still encoded.
 type HandlerFunc func(ctx context.Context, job *quern.Job) error
@@ -83,12 +66,12 @@ func Handle[T any](w *Worker, kind quern.Kind[T], handle func(ctx context.Contex
 		maxAttempts: cmp.Or(defaults.MaxAttempts, quern.DefaultMaxAttempts),
 		timeout:     (cmp.Or(defaults.Timeout, quern.DefaultTimeout) + time.Second - 1).Truncate(time.Second),
 		onFailure:   defaults.OnFailure,
-		run: recovering(func(ctx context.Context, job *quern.Job) error {
+		run: outcome.Recovering(func(ctx context.Context, job *quern.Job) error {
 			params, err := kind.Decode(job.Params)
 			if err != nil {
 				return Permanent(err)
 			}
-			attempt, _ := ctx.Value(attemptKey{}).(*attempt)
+			attempt, _ := ctx.Value(notes.Key{}).(*attempt)
 			return handle(ctx, &Job[T]{Job: *job, Params: params, attempt: attempt})
 		}),
 	}
@@ -96,7 +79,7 @@ func Handle[T any](w *Worker, kind quern.Kind[T], handle func(ctx context.Contex
 		option(h)
 	}
 	for _, middleware := range slices.Backward(w.config.Middleware) {
-		h.run = recovering(middleware(h.run))
+		h.run = outcome.Recovering(middleware(h.run))
 	}
 	w.handlers[kind.Name()] = h
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/outcome"
 	"github.com/quern-queue/quern/internal/store"
 )
 
@@ -36,6 +37,7 @@ func TrustTx() Option { return func(h *handler) { h.trusted = true } }
 
 // onConn is transact on a connection of db.
 func (a *attempt) onConn(ctx context.Context, db *sqlx.DB, handle func(*sqlx.Tx) error) error {
+	a.inTx.Store(true)
 	a.ownTime.Store(true)
 	defer a.ownTime.Store(false)
 	conn, err := db.Connx(ctx)
@@ -86,8 +88,9 @@ func (a *attempt) transact(ctx context.Context, conn *sqlx.Conn, handle func(*sq
 		}
 	}
 	a.ownTime.Store(true)
-	err = own(func(ctx context.Context, tx store.Session) error {
-		return store.CompleteIn(ctx, tx, store.Result{Claim: a.job.Claim, Duration: time.Since(a.started)})
+	err = own(func(ctx context.Context, tx store.Session) (err error) {
+		a.woke, err = store.CompleteIn(ctx, tx, store.Result{Claim: a.job.Claim, Duration: time.Since(a.started), Notes: a.notes(true)})
+		return err
 	})
 	if err == nil {
 		// If the reply is lost the job is handed back, which does nothing if the commit landed.
@@ -115,25 +118,14 @@ func judge(ctx context.Context, err, state error) error {
 		return Permanent(errors.Join(store.ErrTxEnded, err))
 	case errors.Is(state, sql.ErrTxDone): // a deferred Rollback, out of habit
 		return err
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled), errors.As(err, new(*verdict)):
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled), errors.As(err, new(*outcome.Verdict)):
 		return err // the driver drops the connection when a context of the handler's own ends
 	default:
-		return connectionLost{cmp.Or(err, state)}
+		return outcome.ConnectionLost{Err: cmp.Or(err, state)}
 	}
 }
 
 func (a *attempt) trouble(ctx context.Context, err error) error {
 	a.node.Trouble.Check(ctx, "run a handler's transaction", err)
-	return ownTrouble{err}
+	return outcome.OwnTrouble{Err: err}
 }
-
-// ownTrouble is an error from one of Quern's statements. It is never charged to the job.
-type ownTrouble struct{ error }
-
-func (e ownTrouble) Unwrap() error { return e.error }
-
-// connectionLost is a handler's error in a transaction whose connection broke. Like a crash it spends no attempt and
-// counts as a rescue, so that a job that breaks its connection every time does come to an end.
-type connectionLost struct{ error }
-
-func (e connectionLost) Unwrap() error { return e.error }

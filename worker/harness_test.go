@@ -77,10 +77,11 @@ func (w *testWorker) stop() {
 
 func (w *testWorker) awaitLog(text string) { w.log.Await(w.t, text) }
 
-func enqueue(t *testing.T, db *testdb.DB, tasks ...quern.Task) {
+func enqueue(t *testing.T, db *testdb.DB, tasks ...quern.Task) []int64 {
 	t.Helper()
-	_, err := producer.New(db.DB.DB).EnqueueMany(t.Context(), tasks)
+	ids, err := producer.New(db.DB.DB).EnqueueMany(t.Context(), tasks)
 	require.NoError(t, err)
+	return ids
 }
 
 func succeed(context.Context, *job) error { return nil }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern/internal/node"
+	"github.com/quern-queue/quern/internal/outcome"
 )
 
 // slots runs claimed jobs, in order, up to the worker's concurrency at a time.
@@ -26,18 +27,11 @@ type slots struct {
 	begun    int  // attempts so far
 	pace     pace
 	// changed tells the one goroutine that supplies the slots, and then waits for them, to look again.
-	changed chan struct{}
+	changed node.Signal
 }
 
 func newSlots(w *Worker, n *node.Node) *slots {
-	return &slots{worker: w, node: n, limit: w.config.Concurrency, running: map[*attempt]struct{}{}, changed: make(chan struct{}, 1)}
-}
-
-func (s *slots) notify() {
-	select {
-	case s.changed <- struct{}{}:
-	default:
-	}
+	return &slots{worker: w, node: n, limit: w.config.Concurrency, running: map[*attempt]struct{}{}, changed: node.NewSignal()}
 }
 
 // awaitDemand waits until a claim is worth making. It returns false when ctx has ended or MaxJobs is reached.
@@ -95,7 +89,7 @@ func (s *slots) runner() {
 		// The handler ended its goroutine, or an error that it returned panicked when it was examined.
 		err := errors.New("the handler ended with runtime.Goexit")
 		if value := recover(); value != nil {
-			err = panicked(value)
+			err = outcome.Panicked(value)
 		}
 		s.abandon(a, err)
 	}()
@@ -117,7 +111,7 @@ func (s *slots) runner() {
 
 // take returns a runner's next attempt, or nil after giving up its slot. The caller holds mu.
 func (s *slots) take() *attempt {
-	defer s.notify()
+	defer s.changed.Send()
 	if len(s.waiting) == 0 {
 		s.runners--
 		return nil
@@ -145,7 +139,7 @@ func (s *slots) abandon(a *attempt, err error) bool {
 	delete(s.running, a)
 	s.runners--
 	s.startRunner()
-	s.notify()
+	s.changed.Send()
 	return true
 }
 
@@ -157,7 +151,7 @@ func (s *slots) handBackExcess() {
 	}
 	clear(s.waiting[keep:])
 	s.waiting = s.waiting[:keep]
-	s.notify()
+	s.changed.Send()
 }
 
 // close hands back the jobs that were claimed ahead, and returns how many others are left.

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/quern-queue/quern/internal/outcome"
 )
 
 const (
@@ -51,7 +53,7 @@ func (s *slots) inspect(a *attempt, now time.Time) {
 	switch {
 	case a.Context.Err() == nil:
 		if a.overdue(now) {
-			a.job.Cancel(timedOut(a.view.Timeout))
+			a.job.Cancel(outcome.TimedOut(a.view.Timeout))
 		}
 	case a.endedAt.IsZero():
 		a.endedAt = now
@@ -59,7 +61,7 @@ func (s *slots) inspect(a *attempt, now time.Time) {
 		cause := context.Cause(a.Context)
 		err := fmt.Errorf("%w, and the handler ignored its context, so it was left running", cause)
 		if a.ownTime.Load() {
-			err = ownTrouble{errors.New("the database did not answer")}
+			err = outcome.OwnTrouble{Err: errors.New("the database did not answer")}
 		}
 		if s.abandon(a, err) {
 			s.worker.config.Logger.Error("a handler is still running after its context ended: its slot is freed and its result will be ignored",

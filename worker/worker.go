@@ -18,6 +18,8 @@ import (
 	"github.com/quern-queue/quern/internal/store"
 )
 
+var errAborted = errors.New("the worker is shutting down")
+
 // Worker claims jobs and passes them to its handlers.
 type Worker struct {
 	sessions *store.Sessions
@@ -71,6 +73,7 @@ func (w *Worker) Stop() { w.stop() }
 func (w *Worker) Abort() { w.abort() }
 
 // Run works until ctx ends, then stops claiming, lets running jobs finish, commits their results and returns nil.
+// It does the same when someone runs "quern workers restart", so that a supervisor can start the new code.
 // Handlers' contexts have the values of ctx, but do not end with it. A worker runs once.
 //
 // While the database is away Run logs that and waits. It returns an error for what waiting cannot mend, such as a
@@ -104,6 +107,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		return err
 	}
 	defer context.AfterFunc(n.Trouble.Failed(), stop)()
+	defer w.abortAfterTimeout(n.Trouble.Failed())()
 	w.config.Logger.Info("worker started", "id", n.ID, "queues", n.Queues, "concurrency", n.Slots)
 
 	slots := newSlots(w, n)
@@ -112,6 +116,9 @@ func (w *Worker) Run(ctx context.Context) error {
 	watchdog.Go(func() { slots.watch(watching) })
 
 	feed := n.Feed()
+	if w.config.Once {
+		n.CatchUp(ctx) // or it would find nothing where a job is only waiting to be let through
+	}
 	w.claim(ctx, feed, slots)
 	stop()
 	feed.Close()
@@ -135,6 +142,10 @@ func (w *Worker) nodeConfig(s *store.Store) node.Config {
 	config := node.Config{
 		Sessions: w.sessions, Store: s, Log: w.config.Logger, Lease: w.config.Lease, Slots: w.config.Concurrency,
 		Strict: len(w.config.Queues) > 0, Timeouts: map[string]time.Duration{},
+		Restart: sync.OnceFunc(func() {
+			w.config.Logger.Info("asked to restart: stopping once the running jobs have finished")
+			w.Stop()
+		}),
 	}
 	declared := map[string]bool{quern.DefaultQueue: true}
 	for name, h := range w.handlers {
@@ -162,7 +173,7 @@ func (w *Worker) claim(ctx context.Context, feed *node.Feed, slots *slots) {
 		}
 		jobs, idle := feed.Next(ctx, demand)
 		slots.add(jobs)
-		if idle && (w.config.Once || w.config.Drain && feed.Drained(ctx)) {
+		if idle && (w.config.Once || w.config.Drain && feed.Drained(ctx, w.config.DrainHorizon)) {
 			return
 		}
 	}

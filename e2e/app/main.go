@@ -1,5 +1,5 @@
 // Command app is the application that the end-to-end tests run: the quern commands, with handlers that keep a ledger
-// in the directory $LEDGER. The kind "plain" does only that; "tx" also writes its token to the table effects.
+// in the directory $LEDGER. The kinds "plain" and "limited" do only that; "tx" also writes its token to the table effects.
 package main
 
 import (
@@ -34,6 +34,7 @@ func main() {
 	cli.Main(cli.App{Handlers: func(w *worker.Worker) {
 		backoff := worker.Backoff(100 * time.Millisecond)
 		worker.Handle(w, quern.Define[ledger.Params]("plain"), run, backoff)
+		worker.Handle(w, quern.Define[ledger.Params]("limited", quern.Queue("limited")), run, backoff)
 		worker.HandleTx(w, quern.Define[ledger.Params]("tx"), func(ctx context.Context, tx *sqlx.Tx, j *job) error {
 			if _, err := tx.ExecContext(ctx, "INSERT INTO effects (token) VALUES (?)", j.Params.Token); err != nil {
 				return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 )
@@ -12,11 +13,14 @@ import (
 type Report struct {
 	Violations []string
 
-	Acknowledged, RolledBack int
-	Unknown, Landed          int // enqueues that returned an error, and those of them that were committed all the same
-	Effects, Ticks           int
-	Rescued                  int // jobs, at least: the count is cleared by a failed attempt
-	Repeated                 int // runs beyond what the jobs' attempts account for
+	Acknowledged, RolledBack     int
+	Unknown, Landed              int // enqueues that returned an error, and those of them that were committed all the same
+	Effects, Ticks               int
+	Ordered, Children, FollowUps int // pairs of jobs that had to run one after the other
+	UniqueKeys                   int
+	Full                         int // sightings of a limit with all its places taken
+	Rescued                      int // jobs, at least: the count is cleared by a failed attempt
+	Repeated                     int // runs beyond what the jobs' attempts account for
 }
 
 // job is all that is known of one token.
@@ -33,6 +37,8 @@ type row struct {
 	kind, status                   string
 	attempts, maxAttempts, rescues int
 	params                         Params
+	orderKey                       string
+	updatedMicros                  int64
 }
 
 // Check compares the ledgers in dir with the database of a run that has come to rest. span is how long the
@@ -43,13 +49,13 @@ func Check(ctx context.Context, dir string, db *sql.DB, span time.Duration) (*Re
 		return nil, err
 	}
 	r := new(Report)
-	delete(jobs, 0) // the ticks' jobs
+	delete(jobs, 0) // the ticks' jobs, and those with unique keys
 	for token, j := range jobs {
 		if fault := r.judge(j); fault != "" {
 			r.Violations = append(r.Violations, fmt.Sprintf("job %d %s: %+v", token, fault, *j))
 		}
 	}
-	return r, r.checkTicks(ctx, db, span)
+	return r, errors.Join(r.checkTicks(ctx, db, span), r.checkFlow(ctx, dir, db, jobs))
 }
 
 func gather(ctx context.Context, dir string, db *sql.DB) (map[int64]*job, error) {
@@ -80,8 +86,11 @@ func gather(ctx context.Context, dir string, db *sql.DB) (map[int64]*job, error)
 	}
 	var r row
 	var params []byte
-	err = scan(ctx, db, `SELECT id, kind, status, attempts, max_attempts, rescues, params FROM task_queue WHERE batch_id IS NULL`,
-		[]any{&r.id, &r.kind, &r.status, &r.attempts, &r.maxAttempts, &r.rescues, &params}, func() error {
+	err = scan(ctx, db, `
+		SELECT id, kind, status, attempts, max_attempts, rescues, IFNULL(params, '{}'), IFNULL(order_key, ''),
+		       TIMESTAMPDIFF(MICROSECOND, '1970-01-01', updated_at)
+		FROM task_queue`,
+		[]any{&r.id, &r.kind, &r.status, &r.attempts, &r.maxAttempts, &r.rescues, &params, &r.orderKey, &r.updatedMicros}, func() error {
 			r.params = Params{}
 			err := json.Unmarshal(params, &r.params)
 			of(r.params.Token).rows = append(of(r.params.Token).rows, r)
@@ -135,7 +144,7 @@ func (r *Report) judge(j *job) string {
 	switch {
 	case j.effects != effects:
 		return fmt.Sprintf("had its effect %d times", j.effects)
-	case j.acknowledged && j.id != row.id:
+	case j.id != 0 && j.id != row.id:
 		return "was acknowledged with another id"
 	case row.status != status:
 		return "ended " + row.status
@@ -154,9 +163,9 @@ func (r *Report) checkTicks(ctx context.Context, db *sql.DB, span time.Duration)
 	var second, previous int64
 	var jobs, completed, early int
 	err := scan(ctx, db, `
-		SELECT IFNULL(TO_SECONDS(scheduled_at), 0) AS tick, COUNT(*), SUM(status = 'completed'), IFNULL(SUM(job.created_at < scheduled_at), 0)
+		SELECT IFNULL(TO_SECONDS(scheduled_at), 0) AS tick, COUNT(*), SUM(job.status = 'completed'), IFNULL(SUM(job.created_at < scheduled_at), 0)
 		FROM task_queue AS job LEFT JOIN task_batches AS batch ON batch.id = job.batch_id
-		WHERE job.batch_id IS NOT NULL GROUP BY tick ORDER BY tick`,
+		WHERE job.batch_id IS NOT NULL AND NOT batch.name <=> 'load' GROUP BY tick ORDER BY tick`,
 		[]any{&second, &jobs, &completed, &early}, func() error {
 			if jobs != 1 || completed != 1 || early > 0 || r.Ticks > 0 && second != previous+1 {
 				r.Violations = append(r.Violations, fmt.Sprintf(

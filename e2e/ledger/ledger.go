@@ -20,6 +20,7 @@ const (
 	Acknowledged Event = "acknowledged"
 	RolledBack   Event = "rolled back"
 	Ran          Event = "ran"
+	Crowded      Event = "crowded" // Running jobs of one limit key, or of the limited queue, were seen at once
 )
 
 // Entry is one line of a ledger.
@@ -28,6 +29,8 @@ type Entry struct {
 	Token int64     // the job's identity, chosen by its producer
 	At    time.Time `json:",omitzero"` // for Asked the earliest that it may run, and for Ran when it did
 	ID    int64     `json:",omitzero"` // the job's id
+
+	Running int `json:",omitzero"`
 }
 
 // Writer appends entries to a file of its process's own.
@@ -73,10 +76,12 @@ func Read(dir string) ([]Entry, error) {
 
 // Params tell the test application's handlers what to do.
 type Params struct {
-	Token   int64  `json:"token"`
-	SleepMS int    `json:"sleep_ms,omitzero"`
-	Fail    int    `json:"fail,omitzero"`     // so many attempts fail
-	Kill    bool   `json:"kill,omitzero"`     // the handler kills its process
-	WaitFor string `json:"wait_for,omitzero"` // the handler waits until this file exists
-	Deaf    bool   `json:"deaf,omitzero"`     // and ignores its context meanwhile
+	Token   int64   `json:"token"`
+	After   int64   `json:"after,omitzero"` // the token of its parent
+	Ends    []int64 `json:"ends,omitzero"`  // the tokens of the batch that it follows up
+	SleepMS int     `json:"sleep_ms,omitzero"`
+	Fail    int     `json:"fail,omitzero"`     // so many attempts fail
+	Kill    bool    `json:"kill,omitzero"`     // the handler kills its process
+	WaitFor string  `json:"wait_for,omitzero"` // the handler waits until this file exists
+	Deaf    bool    `json:"deaf,omitzero"`     // and ignores its context meanwhile
 }

@@ -31,6 +31,20 @@ func optionFields(options *[]quern.Option) fields {
 		"max_attempts": option(options, value.count, quern.MaxAttempts),
 		"timeout":      option(options, value.duration, quern.Timeout),
 		"on_failure":   option(options, value.name, quern.OnFailure),
+		"unique_key":   option(options, value.filled, quern.UniqueKey),
+		"unique_for":   option(options, value.duration, quern.UniqueFor),
+		"debounce":     option(options, value.duration, quern.Debounce),
+		"order_key":    option(options, value.filled, quern.OrderKey),
+		"key_field":    option(options, value.filled, quern.KeyField),
+		"limit_key": option(options, value.filled, func(key string) quern.Option {
+			return func(t *quern.Task) { t.LimitKey = key }
+		}),
+		"key_concurrency": option(options, value.count, func(n int) quern.Option {
+			return func(t *quern.Task) { t.Limits.Concurrency = n }
+		}),
+		"key_rate": option(options, value.rate, func(every time.Duration) quern.Option {
+			return func(t *quern.Task) { t.Limits.Every = every }
+		}),
 	}
 }
 

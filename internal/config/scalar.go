@@ -78,6 +78,8 @@ func (v value) filled() (string, error) {
 
 func (v value) duration() (time.Duration, error) { return parsed(v, timetext.ParseDuration) }
 
+func (v value) rate() (time.Duration, error) { return parsed(v, timetext.ParseRate) }
+
 func (v value) whole(least, most uint64) (uint64, error) {
 	return parsed(v, func(text string) (uint64, error) {
 		n, err := strconv.ParseUint(strings.TrimSpace(text), 10, 64)

@@ -13,11 +13,20 @@ type Schedule struct {
 	kind     string
 	params   quern.Raw
 	options  []quern.Option
+
+	onFinish, onSuccess string
 }
 
 // With returns the schedule. kind gives the defaults of the kind that it enqueues.
 func (s Schedule) With(kind func(name string) quern.Kind[quern.Raw]) scheduler.Schedule {
 	s.schedule.Task = kind(s.kind).New(s.params, s.options...)
+	followUp := func(name string) *quern.Task {
+		if name == "" {
+			return nil
+		}
+		return new(kind(name).New(nil))
+	}
+	s.schedule.OnFinish, s.schedule.OnSuccess = followUp(s.onFinish), followUp(s.onSuccess)
 	return s.schedule
 }
 
@@ -26,13 +35,15 @@ var missedPolicies = map[string]scheduler.Missed{"once": scheduler.MissedOnce, "
 func readSchedule(name string, v value) (Schedule, error) {
 	s := Schedule{schedule: scheduler.Schedule{Name: name}}
 	known := fields{
-		"cron":     into(&s.schedule.Cron, value.filled),
-		"timezone": into(&s.schedule.Timezone, value.text),
-		"kind":     into(&s.kind, value.name),
-		"params":   into(&s.params, value.params),
-		"for_each": into(&s.schedule.ForEach, value.sql),
-		"missed":   into(&s.schedule.Missed, oneOf(missedPolicies)),
-		"overlap":  into(&s.schedule.SkipOverlap, oneOf(map[string]bool{"allow": false, "skip": true})),
+		"cron":       into(&s.schedule.Cron, value.filled),
+		"timezone":   into(&s.schedule.Timezone, value.text),
+		"kind":       into(&s.kind, value.name),
+		"params":     into(&s.params, value.params),
+		"for_each":   into(&s.schedule.ForEach, value.sql),
+		"on_finish":  into(&s.onFinish, value.name),
+		"on_success": into(&s.onSuccess, value.name),
+		"missed":     into(&s.schedule.Missed, oneOf(missedPolicies)),
+		"overlap":    into(&s.schedule.SkipOverlap, oneOf(map[string]bool{"allow": false, "skip": true})),
 	}
 	maps.Copy(known, optionFields(&s.options))
 	switch err := v.fields(known); {

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -46,7 +47,7 @@ func (n *Node) promoteQueue(ctx context.Context, queue string) {
 		if !n.Trouble.Check(ctx, "promote", err) || count == 0 {
 			return
 		}
-		n.madeReady.send()
+		n.madeReady.Send()
 		if from = next; count < maxBatch {
 			return
 		}
@@ -66,20 +67,29 @@ func (n *Node) rescue(ctx context.Context) {
 	var nextSearch, troubled time.Time
 	for {
 		// Trouble that this node has had, the others may have too, and they need time to return.
-		left, removed, err := n.Store.ExpireWorkers(ctx, time.Since(troubled) > n.Lease/2)
-		if err == nil {
-			err = n.Store.EndBroken(ctx, n.Sessions)
-		}
+		fleet, err := n.Store.ExpireWorkers(ctx, n.ID, time.Since(troubled) > n.Lease/2)
 		if !n.Trouble.Check(ctx, "rescue", err) {
 			troubled = time.Now()
 		} else {
-			n.peers.Store(int64(left))
-			if start := time.Now(); (removed > 0 || start.After(nextSearch)) && n.Trouble.Check(ctx, "rescue", n.rescueStrays(ctx)) {
+			n.peers.Store(int64(fleet.Left))
+			if fleet.Restart {
+				n.Restart()
+			}
+			if start := time.Now(); (fleet.Removed > 0 || start.After(nextSearch)) && n.Trouble.Check(ctx, "rescue", n.rescueStrays(ctx)) {
 				nextSearch = start.Add(max(n.Lease/10, 10*time.Since(start)))
 			}
 		}
 		if !trouble.Sleep(ctx, min(time.Second, n.Lease/20)) {
 			return
+		}
+	}
+}
+
+// endBroken ends what is left on the server of the handlers' connections that broke.
+func (n *Node) endBroken(ctx context.Context) {
+	for trouble.Sleep(ctx, min(time.Second, n.Lease/20)) {
+		if err := n.Store.EndBroken(ctx, n.Sessions); err != nil {
+			n.Trouble.Check(ctx, "end broken sessions", err)
 		}
 	}
 }
@@ -92,13 +102,13 @@ func (n *Node) rescueStrays(ctx context.Context) error {
 		}
 		if results := n.unattended(claims); len(results) > 0 {
 			// A row that is locked now is found again by the next search.
-			locked, err := n.Store.Record(ctx, results, n.name)
+			recorded, err := n.Store.Record(ctx, results, n.name)
 			if err != nil {
 				return err
 			}
-			if rescued := len(results) - len(locked); rescued > 0 {
-				n.Log.Warn("rescued jobs that no worker was running", "jobs", rescued)
-				n.madeReady.send()
+			if recorded.Owned > 0 {
+				n.Log.Warn("rescued jobs that no worker was running", "jobs", recorded.Owned)
+				n.madeReady.Send()
 			}
 		}
 		if len(claims) < maxBatch {
@@ -132,49 +142,27 @@ func (n *Node) unattended(claims []store.Claim) []store.Result {
 // prune deletes finished jobs that are past their queue's retention.
 func (n *Node) prune(ctx context.Context) {
 	var heads []store.Head
-	var leftovers int64
+	var leftovers store.Leftovers
 	for {
-		start := time.Now()
-		found, err := n.Store.Heads(ctx, heads, quern.Completed, quern.Cancelled, quern.Failed, quern.Buried)
-		pause := max(min(5*time.Second, n.Lease/5), 20*time.Since(start))
+		start, firstStep := time.Now(), time.Time{}
+		err := n.Store.PruneExpired(ctx, &heads, n.queueSettings, func(start time.Time, _ int) error {
+			firstStep = cmp.Or(firstStep, start)
+			trouble.Sleep(ctx, n.pauseAfter(start, 3))
+			return ctx.Err()
+		})
+		looking := cmp.Or(firstStep, time.Now()).Sub(start)
 		if err == nil {
-			heads = found
-			err = n.pruneQueues(ctx, heads)
-		}
-		if err == nil {
-			leftovers, err = n.Store.PruneLeftovers(ctx, leftovers, maxBatch)
-		}
-		if err == nil {
-			err = n.Store.PruneBatches(ctx, maxBatch)
+			err = n.Store.PruneLeftovers(ctx, &leftovers, maxBatch)
 		}
 		n.Trouble.Check(ctx, "prune", err)
-		if !trouble.Sleep(ctx, pause) {
+		if !trouble.Sleep(ctx, max(min(5*time.Second, n.Lease/5), 20*looking)) {
 			return
 		}
 	}
 }
 
-func (n *Node) pruneQueues(ctx context.Context, heads []store.Head) error {
-	for _, head := range heads {
-		for from, count := store.Oldest, maxBatch; count == maxBatch; {
-			// Read for each batch, so that lengthening a retention stops a prune that is under way.
-			settings, err := n.queueSettings(ctx)
-			if err != nil {
-				return err
-			}
-			keep, limited := settings[head.Queue].Retention(head.Status)
-			if !limited || head.Age < keep {
-				break
-			}
-			start := time.Now()
-			if count, from, err = n.Store.Prune(ctx, head.Status, head.Queue, keep, from, maxBatch); err != nil {
-				return err
-			}
-			// All nodes together prune for at most a third of the time.
-			if !trouble.Sleep(ctx, time.Since(start)*time.Duration(3*max(n.peers.Load(), 1)-1)) {
-				return ctx.Err()
-			}
-		}
-	}
-	return nil
+// pauseAfter returns the pause, after work that began at start, with which all nodes together spend on it one part
+// in so many of the time.
+func (n *Node) pauseAfter(start time.Time, parts int64) time.Duration {
+	return time.Since(start) * time.Duration(parts*max(n.peers.Load(), 1)-1)
 }

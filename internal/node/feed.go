@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/internal/store"
 	"github.com/quern-queue/quern/internal/trouble"
 )
@@ -14,8 +15,6 @@ const (
 	maxHeldBytes = 64 << 20
 	// maxUnrecorded stops claims while results are not getting through. A crash repeats the jobs whose results wait.
 	maxUnrecorded = 2 * maxBatch
-	// drainHorizon is how soon a retry must be due to keep a queue from counting as drained.
-	drainHorizon = time.Minute
 )
 
 // Demand is how many jobs the feed's owner wants.
@@ -40,13 +39,14 @@ type Feed struct {
 
 // lane is what the feed knows of one queue.
 type lane struct {
-	queue string
-	ready bool           // a claim is likely to find jobs
-	from  store.Position // where that claim should start
+	queue   string
+	limited bool           // the queue has a limit on its concurrency or its rate
+	ready   bool           // a claim is likely to find jobs
+	from    store.Position // where that claim should start
 
 	lastWork time.Time
-	// restUntil is set when a claim finds that what the last look saw is locked. Looking again at once would only
-	// see it again, and keep the other lanes waiting.
+	// restUntil is set when a claim finds that what the last look saw is locked, or held back by a limit.
+	// Looking again at once would only see it again, and keep the other lanes waiting.
 	restUntil time.Time
 }
 
@@ -83,6 +83,9 @@ func (f *Feed) Next(ctx context.Context, demand Demand) (jobs []*Job, idle bool)
 	ready, err := f.readyLanes(ctx, filter)
 	if err == nil && len(ready) > 0 {
 		limit := (demand.Free+len(ready)-1)/len(ready) + demand.Ahead
+		if f.lanes[ready[0]].limited { // a job that waits here would take up the limit, and start in a burst
+			limit = max(limit-demand.Ahead, 1)
+		}
 		jobs, err = f.claim(ctx, ready[0], filter, limit, held, heldBytes)
 	}
 	switch {
@@ -110,7 +113,7 @@ func (f *Feed) readyLanes(ctx context.Context, filter store.Filter) ([]int, erro
 		if lane := &f.lanes[i]; settings[lane.queue].Paused || time.Now().Before(lane.restUntil) {
 			lane.ready = false
 		} else if lane.ready {
-			ready = append(ready, i)
+			ready, lane.limited = append(ready, i), settings[lane.queue].Limits != quern.Limits{}
 		}
 	}
 	if f.node.Strict && len(ready) > 0 {
@@ -147,7 +150,7 @@ func (f *Feed) claim(ctx context.Context, i int, filter store.Filter, limit, hel
 		return false
 	}
 	jobs, batch, err := f.node.claim(ctx, store.ClaimRequest{
-		Worker: f.node.ID, Queue: lane.queue, Filter: filter, From: lane.from, Limit: limit, Accept: accept,
+		Worker: f.node.ID, Queue: lane.queue, Filter: filter, From: lane.from, Limit: limit, Limited: lane.limited, Accept: accept,
 	})
 	if err != nil {
 		return nil, err
@@ -167,17 +170,18 @@ func (f *Feed) claim(ctx context.Context, i int, filter store.Filter, limit, hel
 }
 
 // Drained reports whether no job that this node could run, in a queue that is not paused, is pending, processing,
-// due, or to be retried within a minute.
-func (f *Feed) Drained(ctx context.Context) bool {
+// due, about to be unblocked, or to be retried within horizon.
+func (f *Feed) Drained(ctx context.Context, horizon time.Duration) bool {
+	return f.node.Held() == 0 && f.nothingUnfinished(ctx, horizon) && f.node.CatchUp(ctx) && f.nothingUnfinished(ctx, horizon)
+}
+
+func (f *Feed) nothingUnfinished(ctx context.Context, horizon time.Duration) bool {
 	n := f.node
-	if n.Held() > 0 {
-		return false
-	}
 	settings, err := n.queueSettings(ctx)
 	unfinished := true
 	if err == nil {
 		queues := slices.DeleteFunc(slices.Clone(n.Queues), func(queue string) bool { return settings[queue].Paused })
-		unfinished, err = n.Store.HasUnfinished(ctx, queues, store.Filter{Kinds: n.self.Kinds}, drainHorizon)
+		unfinished, err = n.Store.HasUnfinished(ctx, queues, store.Filter{Kinds: n.self.Kinds}, horizon)
 	}
 	return n.Trouble.Check(ctx, "drain", err) && !unfinished
 }

@@ -12,7 +12,7 @@ import (
 // ErrLeaseLost is the cause with which a job's context ends when the node could not renew its lease in time.
 var ErrLeaseLost = errors.New("the worker could not renew its lease")
 
-// Job is a job that the node holds. Its owner must pass it to Finish, HandBack or Forget, once.
+// Job is a job that the node holds. Its owner must pass it to Finish, HandBack or Completed, once.
 type Job struct {
 	store.Claimed
 	ClaimedAt time.Time
@@ -53,8 +53,8 @@ func (n *Node) claim(ctx context.Context, request store.ClaimRequest) ([]*Job, s
 	return jobs, batch, err
 }
 
-// Forget lets go of jobs whose results are committed.
-func (n *Node) Forget(jobs ...*Job) {
+// forget lets go of jobs whose results are committed.
+func (n *Node) forget(jobs ...*Job) {
 	n.mu.Lock()
 	for _, job := range jobs {
 		delete(n.held, job)
@@ -62,9 +62,12 @@ func (n *Node) Forget(jobs ...*Job) {
 		if isSuspect(job.Rescues) {
 			n.suspects--
 		}
+		if job.BatchID != 0 && len(n.held) == 0 {
+			n.batchesDone.Send()
+		}
 	}
 	n.mu.Unlock()
-	n.roomMade.send()
+	n.roomMade.Send()
 }
 
 // heldJobs returns the held jobs that keep accepts.

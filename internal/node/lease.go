@@ -27,7 +27,9 @@ func (n *Node) renew(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, max(n.Lease/8, time.Second))
 	defer cancel()
 	end := time.Now().Add(n.Lease * 4 / 5)
-	if err := n.Store.Heartbeat(ctx, n.self); err != nil {
+	self := n.self
+	self.Busy = min(n.Held(), n.Slots)
+	if err := n.Store.Heartbeat(ctx, self); err != nil {
 		return err
 	}
 	// A frozen process may get here before watchLease wakes, and its jobs may have been rescued meanwhile.

@@ -20,7 +20,7 @@ import (
 )
 
 // Connections exceeds the number of a node's goroutines that use its store, so that none ever waits for another.
-const Connections = 10
+const Connections = 14 + handlerConnections
 
 // Config describes a node.
 type Config struct {
@@ -35,6 +35,8 @@ type Config struct {
 	// Timeouts has an entry for each kind that the node can run: the timeout of a job whose row has none.
 	Timeouts map[string]time.Duration
 	Slots    int
+	// Restart is called, perhaps more than once, when someone has asked the process to finish its jobs and exit.
+	Restart func()
 }
 
 // Node holds jobs for one process.
@@ -61,13 +63,18 @@ type Node struct {
 	mu        sync.Mutex
 	held      map[*Job]struct{} // from the claim until the result is committed
 	heldBytes int
-	suspects  int      // how many of held must run alone
-	results   []result // waiting to be recorded
+	suspects  int                     // how many of held must run alone
+	results   []result                // waiting to be recorded
+	progress  map[*Job]store.Notes    // reported and not yet written
+	tallies   map[string]*store.Tally // by queue; not yet added to the history
 
-	resultsWaiting signal      // wakes the recorder
-	roomMade       signal      // wakes the feed, and Close
-	madeReady      signal      // tells the feed that this node has made a job pending
-	due            chan string // queues in which the feed saw a delayed job that is due
+	resultsWaiting Signal        // wakes the recorder
+	roomMade       Signal        // wakes the feed, and Close
+	madeReady      Signal        // tells the feed that this node has made a job pending
+	woke           Signal        // wakes the admitter
+	batchesDone    Signal        // the last job held was a batch's
+	forHandlers    chan struct{} // a place for each connection that handlers may use
+	due            chan string   // queues in which the feed saw a delayed job that is due
 }
 
 // Start takes a lease and starts the node's goroutines, which run until Close. It waits for a server that it cannot
@@ -86,17 +93,27 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 		name:           fmt.Sprintf("%s:%d", host, os.Getpid()),
 		Trouble:        trouble.NewReporter(config.Log),
 		held:           map[*Job]struct{}{},
-		resultsWaiting: newSignal(),
-		roomMade:       newSignal(),
-		madeReady:      newSignal(),
+		resultsWaiting: NewSignal(),
+		roomMade:       NewSignal(),
+		madeReady:      NewSignal(),
+		woke:           NewSignal(),
+		batchesDone:    NewSignal(),
+		forHandlers:    make(chan struct{}, handlerConnections),
+		progress:       map[*Job]store.Notes{},
+		tallies:        map[string]*store.Tally{},
 		due:            make(chan string, len(config.Queues)),
+	}
+	for _, kind := range n.self.Kinds {
+		n.self.Timeouts = append(n.self.Timeouts, int64(config.Timeouts[kind].Seconds()))
 	}
 	if err := n.Trouble.Persist(ctx, "connect", n.join); err != nil {
 		return nil, err
 	}
 
 	ctx, n.stop = context.WithCancel(context.WithoutCancel(ctx))
-	for _, loop := range []func(context.Context){n.keepLease, n.watchLease, n.watchClaims, n.record, n.promote, n.rescue, n.prune} {
+	for _, loop := range []func(context.Context){
+		n.keepLease, n.watchLease, n.watchClaims, n.record, n.report, n.promote, n.admit, n.patrol, n.endBatches, n.rescue, n.endBroken, n.prune,
+	} {
 		n.background.Go(func() { loop(ctx) })
 	}
 	return n, nil
@@ -135,18 +152,20 @@ func (n *Node) Close(ctx context.Context) error {
 	}
 	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
-	if retireErr := errors.Join(n.Store.EndBroken(ctx, n.Sessions), n.Store.Retire(ctx, n.ID)); retireErr != nil {
+	if retireErr := errors.Join(n.addHistory(ctx), n.Store.EndBroken(ctx, n.Sessions), n.Store.Retire(ctx, n.ID)); retireErr != nil {
 		n.Log.Debug("the lease is left to run out", "error", retireErr)
 	}
 	return err
 }
 
-// signal wakes one goroutine. Signals sent while it is busy count as one.
-type signal chan struct{}
+// Signal wakes one goroutine. Signals sent while it is busy count as one.
+type Signal chan struct{}
 
-func newSignal() signal { return make(signal, 1) }
+// NewSignal returns a signal that has not been sent.
+func NewSignal() Signal { return make(Signal, 1) }
 
-func (s signal) send() {
+// Send never waits.
+func (s Signal) Send() {
 	select {
 	case s <- struct{}{}:
 	default:

@@ -29,8 +29,21 @@ func (n *Node) Finish(job *Job, outcome store.Result) {
 	outcome.Claim = job.Claim
 	n.mu.Lock()
 	n.results = append(n.results, result{job, outcome})
+	n.count(job, &outcome)
 	n.mu.Unlock()
-	n.resultsWaiting.send()
+	n.resultsWaiting.Send()
+}
+
+// Completed lets go of a job that was completed in its handler's transaction. woke is what store.CompleteIn returned.
+func (n *Node) Completed(job *Job, took time.Duration, woke bool) {
+	job.Cancel(context.Canceled)
+	n.mu.Lock()
+	n.count(job, &store.Result{Status: quern.Completed, Duration: took})
+	n.mu.Unlock()
+	if woke {
+		n.woke.Send()
+	}
+	n.forget(job)
 }
 
 // HandBack makes a job pending again, as if it had not been claimed.
@@ -68,7 +81,7 @@ func (n *Node) nextBatch() []result {
 	}
 	batch := slices.Clone(n.results[:count])
 	if n.results = slices.Delete(n.results, 0, count); len(n.results) > 0 {
-		n.resultsWaiting.send()
+		n.resultsWaiting.Send()
 	}
 	return batch
 }
@@ -84,9 +97,12 @@ func (n *Node) commit(ctx context.Context, batch []result) (postponed []result) 
 		results[i] = batch[i].Result
 	}
 	for {
-		locked, err := n.Store.Record(ctx, results, n.name)
+		recorded, err := n.Store.Record(ctx, results, n.name)
 		if n.Trouble.Check(ctx, "record results", err) {
-			return n.recorded(batch, locked)
+			if recorded.Woke {
+				n.woke.Send()
+			}
+			return n.recorded(batch, recorded.Locked)
 		}
 		if store.IsRefusal(err) {
 			if len(batch) == 1 || store.IsMistake(err) {
@@ -110,9 +126,9 @@ func (n *Node) recorded(batch []result, locked map[store.Claim]bool) (postponed 
 		}
 		done = append(done, r.job)
 		if r.Status == quern.Pending || r.Status == quern.Delayed || r.FollowUp != nil {
-			n.madeReady.send()
+			n.madeReady.Send()
 		}
 	}
-	n.Forget(done...)
+	n.forget(done...)
 	return postponed
 }

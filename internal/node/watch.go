@@ -33,10 +33,9 @@ type watch struct {
 }
 
 type sweep struct {
-	sightings []store.Sighting
-	lastID    int64
-	cost      time.Duration
-	err       error
+	store.Swept
+	cost time.Duration
+	err  error
 }
 
 // sweepPause is the time from one sweep to the next: enough that sweeps take a fifth of the time at most, and a
@@ -60,8 +59,8 @@ func (f *Feed) look(ctx context.Context, filter store.Filter) error {
 		w.sweeping = done
 		go func() {
 			start := time.Now()
-			sightings, lastID, err := f.node.Store.Sweep(ctx, f.node.Queues, filter)
-			done <- sweep{sightings, lastID, time.Since(start), err}
+			swept, err := f.node.Store.Sweep(ctx, f.node.Queues, filter)
+			done <- sweep{swept, time.Since(start), err}
 		}()
 		select {
 		case result := <-done:
@@ -86,9 +85,12 @@ func (f *Feed) swept(result sweep) error {
 	if result.err != nil {
 		return result.err
 	}
-	w.sweptAt, w.sweepCost, w.lastID = time.Now(), result.cost, result.lastID
+	w.sweptAt, w.sweepCost, w.lastID = time.Now(), result.cost, result.LastID
 	w.sawNothing, w.nextDue = true, time.Time{}
-	for i, sighting := range result.sightings {
+	if result.Wakeups {
+		f.node.woke.Send()
+	}
+	for i, sighting := range result.Sightings {
 		lane := &f.lanes[i]
 		if sighting.Ready && (!lane.ready || sighting.First.Before(lane.from)) {
 			lane.ready, lane.from = true, sighting.First

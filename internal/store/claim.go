@@ -3,9 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
-	"encoding/json"
-	"fmt"
 	"strings"
 	"time"
 
@@ -30,8 +27,10 @@ type Position struct {
 }
 
 // Before reports whether p comes first.
-func (p Position) Before(other Position) bool {
-	return cmp.Or(cmp.Compare(p.Key, other.Key), cmp.Compare(p.ID, other.ID)) < 0
+func (p Position) Before(other Position) bool { return p.compare(other) < 0 }
+
+func (p Position) compare(other Position) int {
+	return cmp.Or(cmp.Compare(p.Key, other.Key), cmp.Compare(p.ID, other.ID))
 }
 
 // onward matches the rows at p or after it. Starting there skips the index entries of jobs already taken, which
@@ -71,6 +70,8 @@ type ClaimRequest struct {
 	Filter Filter
 	From   Position
 	Limit  int
+	// Limited says that the queue has limits, to which the claim must keep.
+	Limited bool
 	// Accept is shown each job in order, before large params are read. The claim ends before the first it refuses.
 	Accept func(rescues, paramsBytes int) bool
 }
@@ -84,7 +85,7 @@ type Batch struct {
 
 // claimRow is a row as the claim's SELECT returns it. Numbers are int64, which database/sql need not convert.
 type claimRow struct {
-	id, priority, attempts, maxAttempts, timeout, claims, rescues, paramsBytes, dueAt, now int64
+	id, priority, attempts, maxAttempts, timeout, claims, rescues, paramsBytes, batchID, dueAt, now int64
 
 	kind            string
 	onFailure, meta []byte
@@ -102,6 +103,13 @@ func (r *claimRow) due() bool { return r.dueAt <= r.now }
 func (s *Store) Claim(ctx context.Context, request ClaimRequest) (Batch, error) {
 	batch := Batch{Next: request.From}
 	err := s.transact(ctx, func(tx Session) error {
+		var meter meter
+		if request.Limited {
+			var err error
+			if meter, request.Limit, err = queueRoom(ctx, tx, request.Queue, request.Limit); err != nil || request.Limit == 0 {
+				return err
+			}
+		}
 		rows, err := lockPending(ctx, tx, request)
 		if err != nil {
 			return err
@@ -134,7 +142,11 @@ func (s *Store) Claim(ctx context.Context, request ClaimRequest) (Batch, error) 
 		if err := setStatus(ctx, tx, early, quern.Delayed); err != nil {
 			return err
 		}
-		return markProcessing(ctx, tx, taken, request.Worker)
+		if err := chargeQueue(ctx, tx, request.Queue, meter, len(taken)); err != nil {
+			return err
+		}
+		return updateJobs(ctx, tx, taken, bind(
+			`status = 'processing', worker_id = ?, claims = (claims + 1) & 4294967295, updated_at = UTC_TIMESTAMP(6)`, request.Worker))
 	})
 	if err != nil {
 		return Batch{}, err
@@ -146,7 +158,7 @@ func lockPending(ctx context.Context, tx Session, request ClaimRequest) ([]claim
 	return appendRows(ctx, make([]claimRow, 0, request.Limit), tx, bind(`
 		SELECT id, kind, priority, attempts, max_attempts, timeout_seconds, on_failure, meta, claims, rescues,
 		       IFNULL(LENGTH(params), 0), IF(LENGTH(params) <= ?, params, NULL), params_base64 <> 0,
-		       IFNULL(?, 0), ?
+		       IFNULL(batch_id, 0), IFNULL(?, 0), ?
 		FROM task_queue FORCE INDEX (by_status)
 		WHERE status = 'pending' AND queue = ? AND ? AND ?
 		ORDER BY sort_key, id
@@ -156,7 +168,7 @@ func lockPending(ctx context.Context, tx Session, request ClaimRequest) ([]claim
 		func(r *claimRow) []any {
 			return []any{
 				&r.id, &r.kind, &r.priority, &r.attempts, &r.maxAttempts, &r.timeout, &r.onFailure, &r.meta, &r.claims,
-				&r.rescues, &r.paramsBytes, &r.params, &r.isBase64, &r.dueAt, &r.now,
+				&r.rescues, &r.paramsBytes, &r.params, &r.isBase64, &r.batchID, &r.dueAt, &r.now,
 			}
 		})
 }
@@ -180,27 +192,9 @@ func readLargeParams(ctx context.Context, tx Session, rows []claimRow) error {
 	return err
 }
 
-func markProcessing(ctx context.Context, tx Session, ids []int64, worker WorkerID) error {
-	if len(ids) == 0 {
-		return nil
-	}
-	_, err := exec(ctx, tx, bind(`
-		UPDATE task_queue FORCE INDEX (PRIMARY)
-		SET status = 'processing', worker_id = ?, claims = (claims + 1) & 4294967295, updated_at = UTC_TIMESTAMP(6)
-		WHERE ?`,
-		worker, idIn(ids)))
-	return err
-}
-
-// setStatus changes the status of rows that tx has locked and no worker holds.
-func setStatus(ctx context.Context, tx Session, ids []int64, status quern.Status) error {
-	if len(ids) == 0 {
-		return nil
-	}
-	_, err := exec(ctx, tx, bind(`
-		UPDATE task_queue FORCE INDEX (PRIMARY) SET status = ?, updated_at = UTC_TIMESTAMP(6) WHERE ?`,
-		status, idIn(ids)))
-	return err
+// setStatus changes the status of rows that tx has locked. status may be an expression.
+func setStatus[S quern.Status | fragment](ctx context.Context, tx Session, ids []int64, status S) error {
+	return updateJobs(ctx, tx, ids, bind(`status = ?, updated_at = UTC_TIMESTAMP(6)`, status))
 }
 
 func (r *claimRow) claimed(request ClaimRequest) Claimed {
@@ -208,23 +202,13 @@ func (r *claimRow) claimed(request ClaimRequest) Claimed {
 		Job: quern.Job{
 			ID: r.id, Kind: trimName(r.kind), Queue: request.Queue, Params: r.params, Priority: uint32(r.priority),
 			Attempts: int(r.attempts), MaxAttempts: int(r.maxAttempts), Timeout: time.Duration(r.timeout) * time.Second,
-			AvailableAt: time.UnixMicro(r.dueAt).UTC(),
+			AvailableAt: time.UnixMicro(r.dueAt).UTC(), BatchID: r.batchID,
 		},
 		Claim:     Claim{r.id, request.Worker, uint32(r.claims + 1)},
 		OnFailure: trimName(string(r.onFailure)), Rescues: int(r.rescues), ParamsBytes: int(r.paramsBytes),
 	}
-	if r.isBase64 {
-		var err error
-		if job.Params, err = base64.StdEncoding.AppendDecode(nil, r.params); err != nil {
-			job.Damage = fmt.Errorf("params_base64 is set, but params are not base64: %w", err)
-		}
-	}
-	if r.meta != nil {
-		var meta map[string]string
-		if json.Unmarshal(r.meta, &meta) == nil { // a job is worth more than its trace
-			job.Meta = meta
-		}
-	}
+	job.Params, job.Damage = decodeParams(r.params, r.isBase64)
+	job.Meta = decodeMeta(r.meta)
 	return job
 }
 

@@ -5,48 +5,63 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"slices"
 
 	"github.com/quern-queue/quern"
 )
 
 // Enqueue inserts valid tasks, all or none, and returns their ids once they are committed.
 func (s *Store) Enqueue(ctx context.Context, tasks []quern.Task) ([]int64, error) {
+	return s.enqueue(ctx, tasks, false)
+}
+
+// EnqueueAtOnce is Enqueue, except that it returns ErrKeyBusy in place of waiting for another transaction's unique key.
+func (s *Store) EnqueueAtOnce(ctx context.Context, tasks []quern.Task) ([]int64, error) {
+	return s.enqueue(ctx, tasks, slices.ContainsFunc(tasks, func(t quern.Task) bool { return t.UniqueKey != "" }))
+}
+
+func (s *Store) enqueue(ctx context.Context, tasks []quern.Task, impatient bool) (ids []int64, err error) {
 	for tries := 1; ; tries++ {
-		// Both leave nothing behind. A deadlock takes someone else's range locks.
-		if ids, err := s.enqueue(ctx, tasks); tries == 10 || !isAny(err, erDeadlock) && !isReadOnly(err) {
-			return ids, err
+		err = s.onConn(ctx, func(conn *sql.Conn) (err error) {
+			ids, err = s.enqueueOn(ctx, conn, tasks, impatient)
+			return err
+		})
+		if err == nil {
+			return ids, nil
+		}
+		// These leave nothing behind. A deadlock takes someone else's range locks, or a race for a unique key.
+		if tries == 30 || !isAny(err, erDeadlock, erRecordChanged) && !isReadOnly(err) {
+			return nil, err
 		}
 	}
 }
 
-func (s *Store) enqueue(ctx context.Context, tasks []quern.Task) (ids []int64, err error) {
-	err = s.onConn(ctx, func(conn *sql.Conn) error {
-		// One round trip, if the session commits by itself. Any pooled session may not, so the statement checks.
-		alone := fitsOneStatement(tasks) && !s.autocommitOff.Load()
-		if alone {
-			ids, err = (&Inserter{on: conn, mustAutocommit: true}).Insert(ctx, tasks)
-			if !IsRefusal(err) || IsMistake(err) {
-				return err
-			}
+func (s *Store) enqueueOn(ctx context.Context, conn *sql.Conn, tasks []quern.Task, impatient bool) (ids []int64, err error) {
+	// One round trip, if the session commits by itself. Any pooled session may not, so the statement checks.
+	if fitsOneStatement(tasks) && !s.autocommitOff.Load() {
+		ids, err = (&Inserter{on: conn, mustAutocommit: true}).Insert(ctx, tasks)
+		var commits bool
+		if !IsRefusal(err) || queryRow(ctx, conn, `SELECT @@autocommit`, &commits) != nil || commits {
+			return ids, err
 		}
-		err := insertInTransaction(ctx, conn, func(in *Inserter) (err error) {
-			ids, err = in.Insert(ctx, tasks)
-			return err
-		})
-		if alone && err == nil {
-			s.autocommitOff.Store(true)
-		}
+		s.autocommitOff.Store(true)
+	}
+	var options *sql.TxOptions
+	if impatient {
+		options = seesUncommitted
+	}
+	err = transactOn(ctx, conn, options, func(tx Session) (err error) {
+		ids, err = (&Inserter{on: tx, impatient: impatient}).Insert(ctx, tasks)
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return ids, nil
+	return ids, err
 }
 
 // EnqueueAll commits everything that fill inserts, or nothing.
 func (s *Store) EnqueueAll(ctx context.Context, fill func(*Inserter) error) error {
-	return s.onConn(ctx, func(conn *sql.Conn) error { return insertInTransaction(ctx, conn, fill) })
+	return s.onConn(ctx, func(conn *sql.Conn) error {
+		return transactOn(ctx, conn, nil, func(tx Session) error { return fill(&Inserter{on: tx}) })
+	})
 }
 
 // EnqueueIn is Enqueue within a caller's transaction. After an error it has added nothing to the transaction.
@@ -67,18 +82,6 @@ func EnqueueIn(ctx context.Context, tx Session, tasks []quern.Task) (ids []int64
 // EnqueueAllIn is EnqueueAll within a caller's transaction, which it leaves as it found it unless fill succeeds.
 func EnqueueAllIn(ctx context.Context, tx Session, fill func(*Inserter) error) error {
 	return inSavepoint(ctx, tx, "quern_enqueue", func() error { return fill(&Inserter{on: tx}) })
-}
-
-func insertInTransaction(ctx context.Context, conn *sql.Conn, fill func(*Inserter) error) error {
-	tx, err := conn.BeginTx(ctx, nil)
-	if err != nil {
-		return Explain(err)
-	}
-	defer tx.Rollback()
-	if err := fill(&Inserter{on: tx}); err != nil {
-		return err
-	}
-	return Explain(tx.Commit())
 }
 
 // onConn runs work on one connection.

@@ -30,6 +30,7 @@ const (
 	erDeadlock         = 1213
 	erReadOnlyOption   = 1290
 	erNoSavepoint      = 1305
+	erBrokenView       = 1356
 	erStatementBinlog  = 1665
 	erPasswordlessDeny = 1698
 	erReadOnlyTx       = 1792
@@ -62,7 +63,7 @@ func IsTxLost(err error) bool { return errors.As(err, new(txLost)) }
 func IsRefusal(err error) bool {
 	refusal, ok := errors.AsType[*mysql.MySQLError](err)
 	if !ok {
-		return errors.Is(err, quern.ErrInvalid) || errors.Is(err, mysql.ErrPktTooLarge)
+		return errors.Is(err, quern.ErrInvalid) || errors.Is(err, mysql.ErrPktTooLarge) || errors.Is(err, ErrKeyBusy)
 	}
 	// Classes 08 and 70 are about the connection, and HY covers all that can ail a server, except a failed CHECK.
 	const erCheckViolated, erTooManyOfUser, erUserLimit = 3819, 1203, 1226

@@ -43,11 +43,20 @@ func CheckTx(ctx context.Context, tx Session) error {
 }
 
 // CompleteIn completes a job within its handler's transaction, or returns ErrNotOwned.
-func CompleteIn(ctx context.Context, tx Session, result Result) error {
+// It reports whether Admit has something to do once that has committed.
+func CompleteIn(ctx context.Context, tx Session, result Result) (woke bool, err error) {
 	results := []Result{result}
-	n, err := complete(ctx, tx, results, fence(results))
-	if err == nil && n == 0 {
-		return ErrNotOwned
+	n, err := complete(ctx, tx, results, fence(results)+" AND NOT "+inFlow)
+	if woke = err == nil && n == 0; woke {
+		if n, err = complete(ctx, tx, results, fence(results)); err == nil && n == 0 {
+			return false, ErrNotOwned
+		}
+		if err == nil {
+			err = wake(ctx, tx, []int64{result.ID})
+		}
 	}
-	return err
+	if err != nil {
+		return false, err
+	}
+	return woke, keepNotes(ctx, tx, results)
 }

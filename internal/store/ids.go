@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"slices"
 	"strconv"
 )
@@ -10,7 +11,7 @@ import (
 // A run of ids is cheaper as a range than as a list, but a range scan also reads, and may wait for, the row after
 // its end. So each range stops one short, on a row of the run, and the last id is matched by equality.
 func idIn(ids []int64) fragment {
-	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
+	ids = distinct(ids)
 	var ranges []byte
 	var singles []int64
 	for len(ids) > 0 {
@@ -44,4 +45,49 @@ func perJob[T comparable](results []Result, value func(*Result) T) fragment {
 		return list(values)
 	}
 	return bind("ELT(INTERVAL(id, ?), ?)", list(starts), list(values))
+}
+
+// idTable is a table "ids" with the column id. A STRAIGHT_JOIN from it reads only the rows that it names, where for
+// IN (...) the server may scan a small table whole, and wait for every lock in it.
+func idTable(ids []int64) fragment {
+	var values fragment
+	if len(ids) > 0 {
+		values = list(ids)
+	}
+	return jsonTable("id BIGINT", values)
+}
+
+// jsonTable is wrapped in a SELECT because MySQL refuses a locking read that has a JSON_TABLE among its own tables.
+func jsonTable(column, values fragment) fragment {
+	return bind("(SELECT * FROM JSON_TABLE('[?]', '$[*]' COLUMNS (? PATH '$')) AS listed) AS ids", values, column)
+}
+
+// distinct returns the ids in order, each once.
+func distinct(ids []int64) []int64 { return slices.Compact(slices.Sorted(slices.Values(ids))) }
+
+// lockJobs locks, without waiting, those of the jobs that meet a condition, and returns their ids.
+func lockJobs(ctx context.Context, tx Session, ids []int64, condition fragment) ([]int64, error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	return query(ctx, tx, bind(`
+		SELECT id FROM task_queue FORCE INDEX (PRIMARY) WHERE ? AND ? ORDER BY id FOR UPDATE SKIP LOCKED`,
+		idIn(ids), condition), only[int64])
+}
+
+// updateJobs assigns to rows that tx has locked.
+func updateJobs(ctx context.Context, tx Session, ids []int64, assignments fragment) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	_, err := exec(ctx, tx, bind(`UPDATE task_queue FORCE INDEX (PRIMARY) SET ? WHERE ?`, assignments, idIn(ids)))
+	return err
+}
+
+// without returns the ids that are not among others, which are in order.
+func without(ids, others []int64) []int64 {
+	return slices.DeleteFunc(slices.Clone(ids), func(id int64) bool {
+		_, found := slices.BinarySearch(others, id)
+		return found
+	})
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -26,6 +27,16 @@ type Inserter struct {
 	buffer   []byte
 	// mustAutocommit makes the server refuse the INSERT unless the session will commit it.
 	mustAutocommit bool
+	// impatient makes it return ErrKeyBusy in place of waiting for a unique key. Its transaction seesUncommitted.
+	impatient bool
+
+	// Added counts the rows inserted: a task whose unique key is taken adds none.
+	Added   int
+	batchID int64            // that every task joins, while AddBatch is filling one
+	first   int64            // the id of the first row added
+	last    int64            // and of the last
+	steps   map[string]int64 // the ids of the tasks that had a Step
+	joined  map[int64]bool   // the batches that are locked, and known to be unfinished
 }
 
 func (in *Inserter) readSettings(ctx context.Context) error {
@@ -43,6 +54,23 @@ func (in *Inserter) readSettings(ctx context.Context) error {
 
 // Insert adds valid tasks and returns their ids. It may take several statements.
 func (in *Inserter) Insert(ctx context.Context, tasks []quern.Task) ([]int64, error) {
+	if in.batchID == 0 && !anyInFlow(tasks) {
+		return in.insertRows(ctx, tasks)
+	}
+	ids := make([]int64, 0, len(tasks))
+	for len(tasks) > 0 {
+		n := statementLength(tasks)
+		some, err := in.insertInFlow(ctx, tasks[:n])
+		if err != nil {
+			return nil, err
+		}
+		ids, tasks = append(ids, some...), tasks[n:]
+	}
+	return ids, nil
+}
+
+// insertRows writes the tasks' own rows.
+func (in *Inserter) insertRows(ctx context.Context, tasks []quern.Task) ([]int64, error) {
 	ids := make([]int64, 0, len(tasks))
 	for len(tasks) > 0 {
 		n := statementLength(tasks)
@@ -70,7 +98,7 @@ func (in *Inserter) Insert(ctx context.Context, tasks []quern.Task) ([]int64, er
 			id += in.settings.idStep
 			ids = append(ids, id)
 		}
-		tasks = tasks[n:]
+		in.Added, in.first, in.last, tasks = in.Added+n, cmp.Or(in.first, ids[0]), id, tasks[n:]
 	}
 	return ids, nil
 }
@@ -86,11 +114,13 @@ func statementLength(tasks []quern.Task) int {
 	return len(tasks)
 }
 
-func fitsOneStatement(tasks []quern.Task) bool { return statementLength(tasks) == len(tasks) }
+func fitsOneStatement(tasks []quern.Task) bool {
+	return statementLength(tasks) == len(tasks) && !anyInFlow(tasks)
+}
 
 // RowBytes is an upper bound on the bytes that task takes in a statement.
 func RowBytes(task *quern.Task) int {
-	size := 256 + 2*(len(task.Queue)+len(task.Kind)+len(task.OnFailure)+len(task.Params))
+	size := 256 + 2*(len(task.Queue)+len(task.Kind)+len(task.OnFailure)+len(task.Params)+len(task.UniqueKey)+len(task.OrderKey)+len(task.LimitKey)) + 32*len(task.After)
 	for key, value := range task.Meta {
 		size += 12 * (len(key) + len(value) + 1) // JSON may take six bytes for one, and hex doubles that
 	}

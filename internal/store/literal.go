@@ -96,6 +96,23 @@ func join[T any](items []T, separator string, write func(T) fragment) fragment {
 	return fragment(strings.Join(parts, separator))
 }
 
+// union joins bracketed SELECTs.
+func union(selects []fragment) fragment {
+	return join(selects, " UNION ALL ", func(part fragment) fragment { return part })
+}
+
+// each returns what convert makes of each item.
+func each[T, U any](items []T, convert func(T) U) []U {
+	converted := make([]U, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
+}
+
+// text selects a column as its bytes, whatever the connection's character set, and NULL as none.
+func text(column fragment) fragment { return bind("IFNULL(CAST(? AS BINARY), X'')", column) }
+
 // orNull is value, or NULL in place of the zero value.
 func orNull[T comparable](value T) fragment {
 	var zero T

@@ -12,6 +12,7 @@ import (
 	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/internal/store"
 	"github.com/quern-queue/quern/internal/testdb"
+	"github.com/quern-queue/quern/producer"
 )
 
 func TestMain(m *testing.M) { testdb.Main(m) }
@@ -37,6 +38,13 @@ func rowsRead(t *testing.T, db *testdb.DB) (total int) {
 		total += counter.Value
 	}
 	return total
+}
+
+func requireCheap(t *testing.T, db *testdb.DB, name string, run func() error) {
+	t.Helper()
+	before := rowsRead(t, db)
+	require.NoError(t, run(), name)
+	require.Less(t, rowsRead(t, db)-before, 1000, name)
 }
 
 func TestHotStatementsReadAboutAsManyRowsAsTheyTake(t *testing.T) {
@@ -66,11 +74,7 @@ func TestHotStatementsReadAboutAsManyRowsAsTheyTake(t *testing.T) {
 	testdb.Receive(t, begun)
 
 	for _, statistics := range []string{"stale", "fresh"} {
-		cheap := func(name string, run func() error) {
-			before := rowsRead(t, db)
-			require.NoError(t, run(), name)
-			require.Less(t, rowsRead(t, db)-before, 1000, "%s with %s statistics", name, statistics)
-		}
+		cheap := func(name string, run func() error) { requireCheap(t, db, name+" with "+statistics+" statistics", run) }
 		for _, from := range []store.Position{{}, {Key: 1024, ID: 90_000}} {
 			var batch store.Batch
 			cheap("claim", func() (err error) { batch, err = claim(ctx, s, from, 50); return err })
@@ -83,16 +87,16 @@ func TestHotStatementsReadAboutAsManyRowsAsTheyTake(t *testing.T) {
 			cheap("strays", func() error { _, err := s.Strays(ctx, 2, map[string]time.Duration{"default": 1}, 0, 100); return err })
 			cheap("record", func() error { _, err := s.Record(ctx, results, ""); return err })
 		}
-		cheap("sweep", func() error { _, _, err := s.Sweep(ctx, []string{"default", "none"}, anyDefault); return err })
+		cheap("sweep", func() error { _, err := s.Sweep(ctx, []string{"default", "none"}, anyDefault); return err })
 		cheap("arrivals", func() error { _, err := s.Arrivals(ctx, 500, anyDefault); return err })
 		cheap("unfinished", func() error {
 			_, err := s.HasUnfinished(ctx, []string{"default"}, anyDefault, time.Minute)
 			return err
 		})
 		cheap("promote", func() error { _, _, err := s.Promote(ctx, "default", store.Oldest, 50); return err })
-		cheap("prune", func() error { _, _, err := s.Prune(ctx, quern.Completed, "default", 0, store.Oldest, 50); return err })
+		cheap("prune", func() error { _, err := s.Prune(ctx, quern.Completed, "default", 0, store.Oldest, 50); return err })
 		cheap("prune nothing", func() error {
-			_, _, err := s.Prune(ctx, quern.Completed, "default", time.Hour, store.Oldest, 50)
+			_, err := s.Prune(ctx, quern.Completed, "default", time.Hour, store.Oldest, 50)
 			return err
 		})
 		cheap("heads", func() error {
@@ -100,6 +104,58 @@ func TestHotStatementsReadAboutAsManyRowsAsTheyTake(t *testing.T) {
 			require.Len(t, heads, 4)
 			return err
 		})
+		db.Do("ANALYZE TABLE task_queue")
+	}
+}
+
+func TestALongLineOrALargeTableCostsTheAdmitterAndTheOperatorNothing(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t)
+	db.Do("ALTER TABLE task_queue STATS_AUTO_RECALC = 0")
+	db.Do("ANALYZE TABLE task_queue")
+	db.Fill(testdb.Scale(60_000, 2_000_000), "status, order_key, limit_key, max_running",
+		"IF(n % 3, 'blocked', 'completed'), IF(n % 3 = 1, 'long', NULL), IF(n % 3 = 2, 'long', NULL), 5")
+	db.SetMaxOpenConns(1)
+	s, ctx, p := store.New(db.DB.DB), t.Context(), producer.New(db.DB.DB)
+	_, err := s.Admit(ctx, nil, 100) // makes the admitter's row
+	require.NoError(t, err)
+
+	for _, statistics := range []string{"stale", "fresh"} {
+		cheap := func(name string, run func() error) { requireCheap(t, db, name+" with "+statistics+" statistics", run) }
+		kind := quern.Define[int]("default")
+		var batch producer.EnqueuedBatch
+		cheap("enqueue", func() (err error) {
+			batch, err = p.EnqueueBatch(ctx, producer.Batch{Name: "b"}, producer.Tasks(
+				kind.New(0, quern.OrderKey(statistics), quern.UniqueKey("u"), quern.After(3)), kind.New(0, quern.OrderKey(statistics)),
+				kind.New(0, quern.LimitKey(statistics, quern.Limits{Concurrency: 3}))))
+			return err
+		})
+		var firsts []int64
+		cheap("patrol", func() (err error) { firsts, err = s.NextBlocked(ctx, new(store.Patrol), 50); return err })
+		require.Less(t, len(firsts), 5)
+		cheap("admit", func() error {
+			round, err := s.Admit(ctx, []int64{1, 2}, 100)
+			require.GreaterOrEqual(t, round.Released, 2)
+			return err
+		})
+		db.Do("UPDATE task_batches SET straggler_id = 0")
+		cheap("end batches", func() error { _, err := s.EndBatches(ctx, 10); return err })
+		cheap("unfinished", func() error {
+			_, err := s.HasUnfinished(ctx, []string{"default"}, anyDefault, time.Minute)
+			return err
+		})
+		for name, search := range map[string]store.Search{
+			"all": {}, "queue": {Queue: "default"}, "status": {Statuses: []quern.Status{quern.Completed}, Until: time.Now()}, "batch": {BatchID: batch.ID},
+		} {
+			for i, scan := range []*store.Scan{s.Scan(search), s.Scan(search)} {
+				scan.OldestFirst = i == 1
+				for range 5 {
+					if !scan.Done() {
+						cheap("scan by "+name, func() error { _, _, err := scan.Next(ctx, 50); return err })
+					}
+				}
+			}
+		}
 		db.Do("ANALYZE TABLE task_queue")
 	}
 }
@@ -125,15 +181,15 @@ func TestALockedRowHoldsUpNoOther(t *testing.T) {
 	for _, job := range batch.Jobs {
 		results = append(results, store.Result{Claim: job.Claim, Status: quern.Completed, Duration: time.Duration(job.ID/3) * time.Millisecond})
 	}
-	locked, err := s.Record(t.Context(), results, "")
+	recorded, err := s.Record(t.Context(), results, "")
 	require.NoError(t, err)
-	require.Equal(t, map[store.Claim]bool{{ID: 12, Worker: 1, Number: 1}: true}, locked)
+	require.Equal(t, map[store.Claim]bool{{ID: 12, Worker: 1, Number: 1}: true}, recorded.Locked)
 	require.Equal(t, 18, db.Int("SELECT COUNT(*) FROM task_queue WHERE status = 'completed' AND duration_ms = id DIV 3"))
 
 	lock(17)
-	pruned, _, err := s.Prune(t.Context(), quern.Completed, "default", 0, store.Oldest, 100)
+	pruned, err := s.Prune(t.Context(), quern.Completed, "default", 0, store.Oldest, 100)
 	require.NoError(t, err)
-	require.Equal(t, 17, pruned)
+	require.Equal(t, 17, pruned.Deleted)
 	require.Equal(t, "6\n12\n17", db.Text("SELECT id FROM task_queue ORDER BY id"))
 }
 

@@ -15,16 +15,23 @@ type Sighting struct {
 	DueIn   time.Duration // until the first is due; not positive if it already is
 }
 
-// Sweep looks at each queue from its head, in one statement, and returns the highest id too.
+// Swept is what a sweep found.
+type Swept struct {
+	Sightings []Sighting // one a queue
+	LastID    int64      // the highest id of any job
+	Wakeups   bool       // Admit has something to do
+}
+
+// Sweep looks at each queue from its head, in one statement.
 // It finds every ready job, but steps over whatever lies before it: other kinds, and index entries not yet purged.
-func (s *Store) Sweep(ctx context.Context, queues []string, filter Filter) (_ []Sighting, lastID int64, _ error) {
+func (s *Store) Sweep(ctx context.Context, queues []string, filter Filter) (Swept, error) {
 	type row struct {
 		queue   int
 		delayed bool
 		Position
 	}
 	matches := filter.matches()
-	statement := fragment(`SELECT -1, 0, 0, IFNULL(MAX(id), 0) FROM task_queue`)
+	statement := bind(`SELECT -1, ?, 0, IFNULL((SELECT MAX(id) FROM task_queue), 0)`, admissionDue)
 	index := -1
 	statement += join(queues, "", func(queue string) fragment {
 		index++
@@ -37,20 +44,21 @@ func (s *Store) Sweep(ctx context.Context, queues []string, filter Filter) (_ []
 	})
 	rows, err := query(ctx, s.db, statement, func(r *row) []any { return []any{&r.queue, &r.delayed, &r.Key, &r.ID} })
 	if err != nil {
-		return nil, 0, err
+		return Swept{}, err
 	}
 	sightings := make([]Sighting, len(queues))
+	swept := Swept{Sightings: sightings}
 	for _, row := range rows {
 		switch {
 		case row.queue < 0:
-			lastID = row.ID
+			swept.LastID, swept.Wakeups = row.ID, row.delayed
 		case row.delayed:
 			sightings[row.queue].Delayed, sightings[row.queue].DueIn = true, micros(row.Key)
 		default:
 			sightings[row.queue].Ready, sightings[row.queue].First = true, row.Position
 		}
 	}
-	return sightings, lastID, nil
+	return swept, nil
 }
 
 // Arrival is a row that was inserted lately.
@@ -73,8 +81,8 @@ func (s *Store) Arrivals(ctx context.Context, after int64, filter Filter) ([]Arr
 		func(a *Arrival) []any { return []any{&a.ID, &a.Key, &a.Queue, &a.Ready} })
 }
 
-// HasUnfinished reports whether a job that the filter admits is pending, processing, due, or to be run again
-// within horizon, in any of the queues.
+// HasUnfinished reports whether a job that the filter admits is pending, processing, due, or to be run again or
+// let through its gate within horizon, in any of the queues.
 func (s *Store) HasUnfinished(ctx context.Context, queues []string, filter Filter, horizon time.Duration) (bool, error) {
 	if len(queues) == 0 {
 		return false, nil
@@ -89,7 +97,13 @@ func (s *Store) HasUnfinished(ctx context.Context, queues []string, filter Filte
 	}
 	soon := bind("sort_key <= ? + ? AND (claims > 0 OR available_at <= UTC_TIMESTAMP(6))", microsNow, horizon.Microseconds())
 	found, err := query(ctx, s.db, join(queues, " UNION ALL ", func(queue string) fragment {
-		return bind("? UNION ALL ? UNION ALL ?",
+		return bind("? UNION ALL ? UNION ALL ? UNION ALL ?",
+			bind(`
+				(SELECT id FROM task_gates AS clock FORCE INDEX (by_wake)
+				 WHERE wake_at <= UTC_TIMESTAMP(6) + ? AND (
+				     SELECT 1 FROM task_queue FORCE INDEX (by_status)
+				     WHERE status = 'blocked' AND queue = ? AND sort_key = clock.id AND ? LIMIT 1)
+				 LIMIT 1)`, horizon, queue, filter.matches()),
 			first(quern.Pending, queue, "TRUE"), first(quern.Processing, queue, "TRUE"), first(quern.Delayed, queue, soon))
 	}), only[int64])
 	return len(found) > 0, err
@@ -100,7 +114,7 @@ type Head struct {
 	Status quern.Status
 	Queue  string
 	// Age is how long ago the job became due, if it is delayed, and otherwise how long ago it got its status.
-	// It means nothing for a pending job.
+	// It means nothing for a pending or a blocked job.
 	Age time.Duration
 }
 
@@ -109,6 +123,10 @@ type Head struct {
 // It hops through the index from one queue to the next, because GROUP BY reads every entry when the statistics are
 // stale. Given the result of an earlier call as hint, it makes all the hops it knows of in one statement.
 func (s *Store) Heads(ctx context.Context, hint []Head, statuses ...quern.Status) ([]Head, error) {
+	return read(ctx, s, func(on Session) ([]Head, error) { return readHeads(ctx, on, hint, statuses...) })
+}
+
+func readHeads(ctx context.Context, on Session, hint []Head, statuses ...quern.Status) ([]Head, error) {
 	type lane struct {
 		status quern.Status
 		queue  string
@@ -137,7 +155,7 @@ func (s *Store) Heads(ctx context.Context, hint []Head, statuses ...quern.Status
 	for len(hops) > 0 {
 		const hopsPerStatement = 100
 		n := min(len(hops), hopsPerStatement)
-		rows, err := query(ctx, s.db, join(hops[:n], " UNION ALL ", func(hop fragment) fragment { return hop }),
+		rows, err := query(ctx, on, union(hops[:n]),
 			func(h *Head) []any { return []any{&h.Status, &h.Queue, &h.Age} })
 		if err != nil {
 			return nil, err

@@ -20,6 +20,7 @@ const MaxErrorBytes = 8 << 10
 type Result struct {
 	Claim
 	// Status is the job's next: Completed, Failed, Buried, Pending or Delayed.
+	// With Processing the claim goes on, and only the Notes count.
 	Status quern.Status
 	// Delay counts from now, for a Delayed job.
 	Delay time.Duration
@@ -32,6 +33,7 @@ type Result struct {
 	// Error, from ErrorText, replaces last_error and joins the job's history, unless it is empty.
 	Error    string
 	Duration time.Duration
+	Notes
 	// FollowUp is enqueued in the same commit.
 	FollowUp *quern.Task
 }
@@ -52,14 +54,30 @@ func ErrorText(text string) string {
 	return text[:end] + ellipsis
 }
 
+// Recorded is what became of the results given to Record.
+type Recorded struct {
+	Owned  int            // how many were written
+	Locked map[Claim]bool // those that must be given again, because another session has their rows locked
+	Woke   bool           // Admit may have something to do
+}
+
 // Record commits results, and ignores those whose claim no longer owns its job; so it is safe to repeat after an
-// error. There must be at least one. It returns the claims that it could not record yet because another session has their rows locked.
-// by names this process in the history of errors.
-func (s *Store) Record(ctx context.Context, results []Result, by string) (locked map[Claim]bool, err error) {
+// error. There must be at least one. by names this process in the history of errors.
+func (s *Store) Record(ctx context.Context, results []Result, by string) (recorded Recorded, err error) {
 	results = slices.Clone(results)
 	err = s.transact(ctx, func(tx Session) (err error) {
-		if results, locked, err = lockOwned(ctx, tx, results); err != nil {
+		if results, recorded.Woke, recorded.Locked, err = lockOwned(ctx, tx, results); err != nil {
 			return err
+		}
+		recorded.Owned = len(results)
+		if err := keepNotes(ctx, tx, results); err != nil {
+			return err
+		}
+		results = slices.DeleteFunc(results, func(r Result) bool { return r.Status == quern.Processing })
+		if recorded.Woke = recorded.Woke && len(results) > 0; recorded.Woke {
+			if err := wakeInFlow(ctx, tx, sortedIDs(results)); err != nil {
+				return err
+			}
 		}
 		var others []Result
 		for i := range results {
@@ -73,7 +91,7 @@ func (s *Store) Record(ctx context.Context, results []Result, by string) (locked
 		}
 		return settle(ctx, tx, others, by)
 	})
-	return locked, err
+	return recorded, err
 }
 
 // fence matches the rows that the results' claims still own. The results are in order of id.
@@ -84,15 +102,15 @@ func fence(results []Result) fragment {
 }
 
 // lockOwned locks the rows of results without waiting, and keeps the results whose claims own the rows it got.
-func lockOwned(ctx context.Context, tx Session, results []Result) (_ []Result, locked map[Claim]bool, _ error) {
+func lockOwned(ctx context.Context, tx Session, results []Result) (_ []Result, anyInFlow bool, locked map[Claim]bool, _ error) {
 	// Nearly always that is all of them, and a count says so without the rows being sent.
 	var count int
 	ids := sortedIDs(results)
 	err := queryRow(ctx, tx, bind(`
-		SELECT COUNT(*) FROM task_queue FORCE INDEX (PRIMARY) WHERE ? AND ? FOR UPDATE SKIP LOCKED`,
-		idIn(ids), fence(results)), &count)
+		SELECT COUNT(*), IFNULL(MAX(?), 0) FROM task_queue FORCE INDEX (PRIMARY) WHERE ? AND ? FOR UPDATE SKIP LOCKED`,
+		inFlow, idIn(ids), fence(results)), &count, &anyInFlow)
 	if err != nil || count == len(results) {
-		return results, nil, err
+		return results, anyInFlow, nil, err
 	}
 	claims := make([]Claim, len(results))
 	for i := range results {
@@ -100,11 +118,11 @@ func lockOwned(ctx context.Context, tx Session, results []Result) (_ []Result, l
 	}
 	owned, err := owning(ctx, tx, claims, "FOR UPDATE SKIP LOCKED")
 	if err != nil {
-		return nil, nil, err
+		return nil, false, nil, err
 	}
 	locked, err = owning(ctx, tx, slices.DeleteFunc(claims, func(c Claim) bool { return owned[c] }), "")
 	maps.DeleteFunc(locked, func(c Claim, _ bool) bool { return owned[c] }) // a newer claim on the same job
-	return slices.DeleteFunc(results, func(r Result) bool { return !owned[r.Claim] }), locked, err
+	return slices.DeleteFunc(results, func(r Result) bool { return !owned[r.Claim] }), true, locked, err
 }
 
 // Owning returns those of the claims that still own their jobs. It takes no locks.
@@ -165,15 +183,16 @@ func settle(ctx context.Context, tx Session, results []Result, by string) error 
 		return nil
 	}
 	ids := sortedIDs(results)
+	status := perJob(results, func(r *Result) quern.Status { return r.Status })
 	_, err := exec(ctx, tx, bind(`
 		UPDATE task_queue FORCE INDEX (PRIMARY)
-		SET status = ?, worker_id = 0, updated_at = UTC_TIMESTAMP(6), duration_ms = ?,
+		SET status = IF(gate IS NULL, ?, ?), worker_id = 0, updated_at = UTC_TIMESTAMP(6), duration_ms = ?,
 		    attempts = LEAST(attempts + ?, 4294967295),
 		    rescues = LEAST((rescues + ?) * ?, 255),
 		    available_at = IFNULL(UTC_TIMESTAMP(6) + INTERVAL ? MICROSECOND, available_at),
 		    last_error = IFNULL(?, last_error)
 		WHERE ?`,
-		perJob(results, func(r *Result) quern.Status { return r.Status }),
+		status, bind("REPLACE(?, 'pending', 'blocked')", status), // each run passes the job's gate anew
 		perJob(results, durationMS),
 		perJob(results, func(r *Result) int { return min(r.Attempt, 1) }),
 		perJob(results, func(r *Result) bool { return r.Rescued }),
@@ -209,14 +228,10 @@ func keepErrors(ctx context.Context, tx Session, results []Result, by string) er
 			rows = append(rows, bind("(?, ?, ?, ?, UTC_TIMESTAMP(6), ?)", r.ID, r.Number, min(int64(r.Attempt), math.MaxUint32), by, r.Error))
 		}
 	}
-	if len(rows) == 0 {
-		return nil
-	}
 	// A row can exist already if someone truncated task_queue, which starts the ids again.
-	_, err := exec(ctx, tx, bind(`
+	return insertRows(ctx, tx, `
 		INSERT INTO task_errors (job_id, claim, attempt, worker, failed_at, error) VALUES ?
 		ON DUPLICATE KEY UPDATE
 		    attempt = VALUES(attempt), worker = VALUES(worker), failed_at = VALUES(failed_at), error = VALUES(error)`,
-		list(rows)))
-	return err
+		rows)
 }

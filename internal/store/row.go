@@ -3,6 +3,7 @@ package store
 import (
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -33,6 +34,18 @@ var taskColumns = []taskColumn{
 	optional("timeout_seconds", 0, func(t *quern.Task) int64 { return seconds(t.Timeout) }),
 	optional("on_failure", null, func(t *quern.Task) fragment { return orNull(t.OnFailure) }),
 	optional("batch_id", null, func(t *quern.Task) fragment { return orNull(t.BatchID) }),
+	optional("unique_key", null, func(t *quern.Task) fragment { return orNull(t.UniqueKey) }),
+	optional("unique_until", null, func(t *quern.Task) fragment {
+		if t.UniqueFor == 0 {
+			return null
+		}
+		return bind("UTC_TIMESTAMP(6) + ?", t.UniqueFor)
+	}),
+	optional("order_key", null, func(t *quern.Task) fragment { return orNull(t.OrderKey) }),
+	optional("limit_key", null, func(t *quern.Task) fragment { return orNull(t.LimitKey) }),
+	optional("max_running", null, func(t *quern.Task) fragment { return orNull(t.Limits.Concurrency) }),
+	optional("start_every_us", null, func(t *quern.Task) fragment { return everyMicros(t.Limits.Every) }),
+	optional("waits", false, waits),
 	optional("meta", null, func(t *quern.Task) fragment {
 		if len(t.Meta) == 0 {
 			return null
@@ -87,14 +100,23 @@ func availableAt(t *quern.Task) fragment {
 	return "UTC_TIMESTAMP(6)"
 }
 
+func waits(t *quern.Task) bool { return len(t.After)+len(t.AfterSteps) > 0 }
+
+// initialStatus is readyStatus for a row that is being inserted.
 func initialStatus(t *quern.Task) fragment {
+	due := fragment("'pending'")
+	if t.LimitKey != "" {
+		due = "'blocked'"
+	}
 	switch {
+	case t.OrderKey != "" || waits(t):
+		return "'blocked'"
 	case !t.At.IsZero():
-		return bind("IF(? > UTC_TIMESTAMP(6), 'delayed', 'pending')", availableAt(t))
+		return bind("IF(? > UTC_TIMESTAMP(6), 'delayed', ?)", availableAt(t), due)
 	case t.Delay > 0:
 		return "'delayed'"
 	}
-	return "'pending'"
+	return due
 }
 
 func appendParams(out []byte, t *quern.Task) []byte {
@@ -105,4 +127,27 @@ func appendParams(out []byte, t *quern.Task) []byte {
 		return appendText(out, t.Params)
 	}
 	return appendText(out, base64.StdEncoding.AppendEncode(nil, t.Params))
+}
+
+func decodeParams(stored []byte, isBase64 bool) (quern.Raw, error) {
+	if !isBase64 {
+		return stored, nil
+	}
+	params, err := base64.StdEncoding.AppendDecode(nil, stored)
+	if err != nil {
+		return stored, fmt.Errorf("params_base64 is set, but params are not base64: %w", err)
+	}
+	return params, nil
+}
+
+// decodeMeta makes nothing of what is damaged: a job is worth more than its trace.
+func decodeMeta(stored []byte) map[string]string {
+	if stored == nil {
+		return nil
+	}
+	var meta map[string]string
+	if json.Unmarshal(stored, &meta) != nil {
+		return nil
+	}
+	return meta
 }

@@ -39,18 +39,16 @@ func readSchedules(ctx context.Context, on Session, rest fragment) ([]Schedule, 
 }
 
 // Schedules returns every schedule, in order of name.
-func (s *Store) Schedules(ctx context.Context) (all []Schedule, err error) {
-	err = s.transact(ctx, func(tx Session) error {
-		all, err = readSchedules(ctx, tx, "ORDER BY name")
-		return err
-	})
-	return all, err
+func (s *Store) Schedules(ctx context.Context) ([]Schedule, error) {
+	return read(ctx, s, func(on Session) ([]Schedule, error) { return readSchedules(ctx, on, "ORDER BY name") })
 }
 
 // Now returns the server's clock.
-func (s *Store) Now(ctx context.Context) (now time.Time, err error) {
-	err = queryRow(ctx, s.db, "SELECT "+microsNow, (*instant)(&now))
-	return now, err
+func (s *Store) Now(ctx context.Context) (time.Time, error) {
+	return read(ctx, s, func(on Session) (now time.Time, err error) {
+		err = queryRow(ctx, on, "SELECT "+microsNow, (*instant)(&now))
+		return now, err
+	})
 }
 
 // AddSchedule gives a schedule a row, with no position yet, unless it has one. It does not wait for a tick.

@@ -13,7 +13,7 @@ import (
 )
 
 // SchemaVersion is the last migration that this code needs. A newer schema is fine.
-const SchemaVersion = 6
+const SchemaVersion = 19
 
 // VersionTable is where goose notes the migrations that it has applied.
 const VersionTable = "task_migrations"
@@ -34,18 +34,34 @@ func NoteVersion(version int64) string {
 	return string(bind(`INSERT IGNORE INTO task_migrations (version_id, is_applied) VALUES (?, TRUE)`, version))
 }
 
-// tables lists each table, the migration that creates it, and columns that a namesake would lack.
+// firstView is the first migration that makes a view. Those are for people: no statement of Quern's reads one.
+const firstView = 15
+
+// tables lists each table and view, the migration that creates it, and columns that a namesake would lack.
 var tables = []struct {
 	version         int64
 	name, signature fragment
 }{
 	{0, VersionTable, "version_id, is_applied"},
-	{1, "task_queue", "sort_key, claims"},
+	{1, "task_queue", "claims, sort_key"},
 	{2, "task_errors", "job_id, claim"},
 	{3, "task_workers", "lease_ms, suspected_at"},
 	{4, "task_queue_settings", "keep_failed_seconds"},
 	{5, "task_schedules", "definition, next_at"},
-	{6, "task_batches", "first_job_id, last_job_id"},
+	{6, "task_batches", "straggler_id, completed_earlier"},
+	{7, "task_batch_ranges", "first_id, last_id"},
+	{8, "task_progress", "job_id, checkpoint"},
+	{9, "task_history", "span, duration_us"},
+	{10, "task_keys", "job_id"},
+	{11, "task_edges", "job_id, met"},
+	{12, "task_holders", "job_id, gate"},
+	{13, "task_gates", "wake_at"},
+	{14, "task_wakeups", "job_id"},
+	{15, "task_queue_summary", "blocked, buried"},
+	{16, "task_failed_jobs", "failed_at, batch_id"},
+	{17, "task_running_jobs", "running_seconds"},
+	{18, "task_schedule_summary", "last_batch_id"},
+	{19, "task_batch_summary", "unfinished"},
 }
 
 // AppliedVersions returns the migrations that the database has, having made sure that no table of someone else's
@@ -60,6 +76,7 @@ func (s *Store) AppliedVersions(ctx context.Context) (versions []int64, err erro
 			case isAny(err, erUnknownColumn):
 				return mistake{fmt.Errorf("%w: this database has a table %s that is not Quern's: rename it (RENAME TABLE %[2]s TO old_%[2]s), or use another database",
 					quern.ErrSchema, table.name)}
+			case isAny(err, erTableDenied, erBrokenView) && table.version >= firstView:
 			case isAny(err, erNoTable):
 				firstMissing = min(firstMissing, table.version)
 			case err != nil:

@@ -1,7 +1,8 @@
 // Package store holds every SQL statement on Quern's tables.
 //
 // Order of locks: a transaction first locks rows of task_queue with SKIP LOCKED, then writes only those rows, by
-// primary key, and then side tables. So no statement of Quern's waits for a job's row while it holds another.
+// primary key, and then side tables. So no statement of a worker's waits for a job's row while it holds another.
+// Only an enqueue with a unique key waits: for its keys, in order, and then for the jobs that hold them.
 //
 // Statements do not depend on the session's character set, time zone, SQL mode or driver options, because many run on
 // an application's own connections: values go in as literals (see bind), text comes back as bytes, and times come
@@ -37,7 +38,19 @@ type Session interface {
 
 // transact commits what work does, or nothing. After an error from the commit itself, either may have happened.
 func (s *Store) transact(ctx context.Context, work func(tx Session) error) error {
-	tx, err := s.db.BeginTx(ctx, s.txOptions)
+	return transactOn(ctx, s.db, s.txOptions, work)
+}
+
+// seesUncommitted is for a transaction that must know what open ones have inserted. It locks as READ COMMITTED does.
+var seesUncommitted = &sql.TxOptions{Isolation: sql.LevelReadUncommitted}
+
+// beginner is a pool or a connection.
+type beginner interface {
+	BeginTx(ctx context.Context, options *sql.TxOptions) (*sql.Tx, error)
+}
+
+func transactOn(ctx context.Context, on beginner, options *sql.TxOptions, work func(tx Session) error) error {
+	tx, err := on.BeginTx(ctx, options)
 	if err != nil {
 		return Explain(err)
 	}
@@ -46,6 +59,29 @@ func (s *Store) transact(ctx context.Context, work func(tx Session) error) error
 		return err
 	}
 	return Explain(tx.Commit())
+}
+
+// read returns what look does. On someone else's pool it takes a transaction, so that none is left open, with an
+// ageing snapshot, if autocommit is off.
+func read[T any](ctx context.Context, s *Store, look func(on Session) (T, error)) (result T, err error) {
+	if s.txOptions == nil {
+		return look(s.db)
+	}
+	err = s.transact(ctx, func(tx Session) (err error) {
+		result, err = look(tx)
+		return err
+	})
+	return result, err
+}
+
+// readRows is read for one query.
+func readRows[T any](ctx context.Context, s *Store, statement fragment, columns func(*T) []any) ([]T, error) {
+	return read(ctx, s, func(on Session) ([]T, error) { return query(ctx, on, statement, columns) })
+}
+
+// change commits one statement, and returns the number of rows it changed.
+func (s *Store) change(ctx context.Context, statement fragment) (int64, error) {
+	return read(ctx, s, func(on Session) (int64, error) { return exec(ctx, on, statement) })
 }
 
 // inSavepoint undoes what work does in tx, unless it returns nil.
@@ -74,6 +110,21 @@ func exec(ctx context.Context, on Session, statement fragment) (int64, error) {
 		return 0, Explain(err)
 	}
 	return result.RowsAffected()
+}
+
+// insertRows runs statement, whose one ? stands for rows, as often as it takes to keep within any server's packet.
+func insertRows(ctx context.Context, on Session, statement fragment, rows []fragment) error {
+	for len(rows) > 0 {
+		n, size := 1, len(rows[0])
+		for ; n < len(rows) && size+len(rows[n]) < smallStatement; n++ {
+			size += len(rows[n]) + 1
+		}
+		if _, err := exec(ctx, on, bind(statement, list(rows[:n]))); err != nil {
+			return err
+		}
+		rows = rows[n:]
+	}
+	return nil
 }
 
 // query runs a statement and returns its rows. columns lists where in a T each column goes.

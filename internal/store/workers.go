@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"math/rand/v2"
+	"slices"
 	"time"
 )
 
@@ -16,29 +17,32 @@ func NewWorkerID() WorkerID { return WorkerID(1 + rand.Int64N(1<<53-1)) }
 
 // Worker is what a process says of itself in task_workers.
 type Worker struct {
-	ID      WorkerID
-	Host    string
-	PID     int
-	Version string
-	Queues  []string
-	Kinds   []string
-	Slots   int
-	Lease   time.Duration
+	ID       WorkerID
+	Host     string
+	PID      int
+	Version  string
+	Queues   []string
+	Kinds    []string
+	Timeouts []int64 // of the kinds, in seconds
+	Slots    int
+	Busy     int // jobs held
+	Lease    time.Duration
 }
 
 // Heartbeat starts or renews a worker's lease.
 func (s *Store) Heartbeat(ctx context.Context, w Worker) error {
 	renewed, err := exec(ctx, s.db, bind(`
-		UPDATE task_workers SET heartbeat_at = UTC_TIMESTAMP(6), suspected_at = NULL WHERE id = ?`, w.ID))
+		UPDATE task_workers SET heartbeat_at = UTC_TIMESTAMP(6), suspected_at = NULL, busy = ? WHERE id = ?`, w.Busy, w.ID))
 	if err != nil || renewed > 0 {
 		return err
 	}
 	queues, _ := json.Marshal(w.Queues) // strings always encode
 	kinds, _ := json.Marshal(w.Kinds)
+	timeouts, _ := json.Marshal(w.Timeouts)
 	_, err = exec(ctx, s.db, bind(`
-		INSERT INTO task_workers (id, host, pid, version, queues, kinds, slots, lease_ms, started_at, heartbeat_at)
-		VALUES (?, LEFT(?, 255), ?, LEFT(?, 100), ?, ?, ?, ?, UTC_TIMESTAMP(6), UTC_TIMESTAMP(6))`,
-		w.ID, w.Host, w.PID, w.Version, string(queues), string(kinds), w.Slots, w.Lease.Milliseconds()))
+		INSERT INTO task_workers (id, host, pid, version, queues, kinds, timeouts, slots, lease_ms, started_at, heartbeat_at)
+		VALUES (?, LEFT(?, 255), ?, LEFT(?, 100), ?, ?, ?, ?, ?, UTC_TIMESTAMP(6), UTC_TIMESTAMP(6))`,
+		w.ID, w.Host, w.PID, w.Version, string(queues), string(kinds), string(timeouts), w.Slots, w.Lease.Milliseconds()))
 	return err
 }
 
@@ -57,17 +61,23 @@ const (
 		AND heartbeat_at < UTC_TIMESTAMP(6) - INTERVAL lease_ms * 1000 MICROSECOND`
 )
 
+// Fleet is what ExpireWorkers found.
+type Fleet struct {
+	Left, Removed int  // workers
+	Restart       bool // someone has asked this one to restart
+}
+
 // ExpireWorkers suspects silent workers and, if remove is set, ends the leases and the Sessions of dead ones, whose
-// jobs Strays then finds. It returns how many workers are left and how many it removed.
-func (s *Store) ExpireWorkers(ctx context.Context, remove bool) (left, removed int, err error) {
+// jobs Strays then finds.
+func (s *Store) ExpireWorkers(ctx context.Context, self WorkerID, remove bool) (fleet Fleet, err error) {
 	type row struct {
-		id            WorkerID
-		overdue, dead bool
+		id                     WorkerID
+		overdue, dead, restart bool
 	}
-	rows, err := query(ctx, s.db, bind(`SELECT id, ?, IFNULL(?, 0) FROM task_workers`, overdue, dead),
-		func(r *row) []any { return []any{&r.id, &r.overdue, &r.dead} })
+	rows, err := query(ctx, s.db, bind(`SELECT id, ?, IFNULL(?, 0), restart <> 0 FROM task_workers`, overdue, dead),
+		func(r *row) []any { return []any{&r.id, &r.overdue, &r.dead, &r.restart} })
 	if err != nil {
-		return 0, 0, err
+		return fleet, err
 	}
 	for _, worker := range rows {
 		var n int64
@@ -81,9 +91,64 @@ func (s *Store) ExpireWorkers(ctx context.Context, remove bool) (left, removed i
 			}
 		}
 		if err != nil {
-			return 0, 0, err
+			return fleet, err
 		}
-		removed += int(n)
+		fleet.Removed += int(n)
+		fleet.Restart = fleet.Restart || worker.id == self && worker.restart
 	}
-	return len(rows) - removed, removed, nil
+	fleet.Left = len(rows) - fleet.Removed
+	return fleet, nil
+}
+
+// WorkerRow is a row of task_workers.
+type WorkerRow struct {
+	Worker
+	StartedAt, HeartbeatAt time.Time
+	Silent                 bool // for half its lease or more
+	Restart                bool
+}
+
+// Workers returns every worker that has a row, in order of host and process id.
+func (s *Store) Workers(ctx context.Context) ([]WorkerRow, error) {
+	return readRows(ctx, s, bind(`
+		SELECT id, ?, pid, ?, ?, ?, timeouts, slots, busy, ?, ?,
+		       heartbeat_at < UTC_TIMESTAMP(6) - INTERVAL lease_ms * 500 MICROSECOND, restart <> 0
+		FROM task_workers
+		ORDER BY host, pid, id`,
+		text("host"), text("version"), text("queues"), text("kinds"), microsOf("started_at"), microsOf("heartbeat_at")),
+		func(w *WorkerRow) []any {
+			return []any{
+				&w.ID, &w.Host, &w.PID, &w.Version, (*array[string])(&w.Queues), (*array[string])(&w.Kinds), (*array[int64])(&w.Timeouts),
+				&w.Slots, &w.Busy,
+				(*instant)(&w.StartedAt), (*instant)(&w.HeartbeatAt), &w.Silent, &w.Restart,
+			}
+		})
+}
+
+// array scans a JSON array.
+type array[T any] []T
+
+func (a *array[T]) Scan(value any) error {
+	*a = nil // or the next row would share this one's memory
+	encoded, _ := value.([]byte)
+	return json.Unmarshal(encoded, a)
+}
+
+// AskToRestart asks workers to finish their jobs and exit.
+func (s *Store) AskToRestart(ctx context.Context, workers []WorkerID) error {
+	_, err := s.change(ctx, bind(`UPDATE task_workers SET restart = TRUE WHERE id IN (?)`, list(workers)))
+	return err
+}
+
+// Takes reports whether the worker would claim a job.
+func (w Worker) Takes(queue, kind string) bool {
+	return slices.Contains(w.Queues, queue) && slices.Contains(w.Kinds, kind)
+}
+
+// Timeout returns the timeout of the worker's handler for a kind, or 0.
+func (w Worker) Timeout(kind string) time.Duration {
+	if i := slices.Index(w.Kinds, kind); i >= 0 && i < len(w.Timeouts) {
+		return time.Duration(w.Timeouts[i]) * time.Second
+	}
+	return 0
 }

@@ -56,8 +56,10 @@ func New(t testing.TB) *DB {
 // Empty returns a database without tables on the package's shared server.
 func Empty(t testing.TB) *DB {
 	t.Helper()
-	// A zone far from UTC shows up any statement that depends on it.
-	startOnce.Do(func() { shared, sharedErr = start("--default-time-zone=-07:00") })
+	// A zone far from UTC shows up any statement that depends on it. This server is never killed, so it need not sync.
+	startOnce.Do(func() {
+		shared, sharedErr = start("--default-time-zone=-07:00", "--innodb-flush-log-at-trx-commit=2", "--sync-binlog=0")
+	})
 	require.NoError(t, sharedErr)
 	return create(t, shared)
 }

@@ -44,3 +44,22 @@ func TestTimes(t *testing.T) {
 		require.ErrorContains(t, err, want, text)
 	}
 }
+
+func TestRatesAndDurationsReadBackAsPeopleWriteThem(t *testing.T) {
+	for text, want := range map[string]string{
+		"100/s": "100/s", "3/S": "3/s", "5/min": "5/m", "3/10s": "18/m", "1/d": "1/d", "0.5/s": "30/m", "7/h": "7/h", "None": "none",
+	} {
+		every, err := timetext.ParseRate(text)
+		require.NoError(t, err)
+		require.Equal(t, want, timetext.FormatRate(every))
+	}
+	for _, text := range []string{"", "100", "0/s", "-1/s", "1/0", "inf/s", "1/week", "2000000/s"} {
+		_, err := timetext.ParseRate(text)
+		require.ErrorContains(t, err, "is not a rate", text)
+	}
+	for _, text := range []string{"7d", "1d2h", "1h30m", "2m", "45s", "1.5s", "250ms", "0s"} {
+		d, err := timetext.ParseDuration(text)
+		require.NoError(t, err)
+		require.Equal(t, text, timetext.FormatDuration(d))
+	}
+}

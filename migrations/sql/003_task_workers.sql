@@ -1,5 +1,6 @@
 -- +goose Up
--- One row a live process: its lease. queues and kinds are JSON arrays.
+-- One row a live process: its lease. queues, kinds and timeouts (the seconds for each kind) are JSON arrays.
+-- Setting restart makes it finish its jobs and exit.
 CREATE TABLE IF NOT EXISTS task_workers (
   id           BIGINT NOT NULL,
   host         VARCHAR(255) NOT NULL,
@@ -7,7 +8,10 @@ CREATE TABLE IF NOT EXISTS task_workers (
   version      VARCHAR(100) NOT NULL,
   queues       MEDIUMTEXT NOT NULL,
   kinds        MEDIUMTEXT NOT NULL,
+  timeouts     MEDIUMTEXT NOT NULL DEFAULT ('[]'),
   slots        INT UNSIGNED NOT NULL,
+  busy         INT UNSIGNED NOT NULL DEFAULT 0,
+  restart      BOOLEAN NOT NULL DEFAULT FALSE,
   lease_ms     INT UNSIGNED NOT NULL,
   started_at   DATETIME(6) NOT NULL,
   heartbeat_at DATETIME(6) NOT NULL,

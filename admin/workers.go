@@ -1,0 +1,70 @@
+package admin
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/quern-queue/quern/internal/store"
+)
+
+// Worker is a process that holds a lease.
+type Worker struct {
+	ID      int64    `json:"id"`
+	Host    string   `json:"host"`
+	PID     int      `json:"pid"`
+	Version string   `json:"version"`
+	Queues  []string `json:"queues"`
+	Kinds   []string `json:"kinds"`
+	Slots   int      `json:"slots"`
+	Busy    int      `json:"busy"` // slots, as of its last heartbeat
+	// State is "live"; "restarting" while it finishes its jobs in order to exit; or "silent" once half its lease has
+	// passed without a heartbeat. The row of a silent worker goes, and its jobs are rescued, when the lease ends.
+	State       string    `json:"state"`
+	StartedAt   time.Time `json:"started_at"`
+	HeartbeatAt time.Time `json:"heartbeat_at"`
+}
+
+func workerOf(row store.WorkerRow) Worker {
+	state := "live"
+	if row.Silent {
+		state = "silent"
+	} else if row.Restart {
+		state = "restarting"
+	}
+	return Worker{int64(row.ID), row.Host, row.PID, row.Version, row.Queues, row.Kinds, row.Slots, row.Busy, state, row.StartedAt, row.HeartbeatAt}
+}
+
+// Workers returns every worker, in order of host and process id.
+func (a *Admin) Workers(ctx context.Context) ([]Worker, error) {
+	rows, err := a.store.Workers(ctx)
+	return convert(rows, workerOf), err
+}
+
+func (a *Admin) liveWorkers(ctx context.Context) ([]store.WorkerRow, error) {
+	rows, err := a.store.Workers(ctx)
+	return slices.DeleteFunc(rows, func(w store.WorkerRow) bool { return w.Silent }), err
+}
+
+// RestartWorkers asks the workers that serve a queue, or all if queue is "", to finish their running jobs, however
+// long that takes, and exit. They stop claiming within about a second. It returns those that it has asked.
+func (a *Admin) RestartWorkers(ctx context.Context, queue string) ([]Worker, error) {
+	rows, err := a.store.Workers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	rows = slices.DeleteFunc(rows, func(w store.WorkerRow) bool { return queue != "" && !slices.Contains(w.Queues, queue) })
+	for i := range rows {
+		rows[i].Restart = true
+	}
+	return convert(rows, workerOf), a.store.AskToRestart(ctx, convert(rows, func(w store.WorkerRow) store.WorkerID { return w.ID }))
+}
+
+// convert never returns nil, so that JSON has [] and not null.
+func convert[T, U any](items []T, to func(T) U) []U {
+	converted := make([]U, len(items))
+	for i, item := range items {
+		converted[i] = to(item)
+	}
+	return converted
+}

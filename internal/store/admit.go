@@ -1,0 +1,161 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/quern-queue/quern"
+)
+
+// A job with a gate (an order key or a limit key) or with edges (things it waits for) is inserted blocked, and only
+// Admit lets it go on. Whatever changes such a job, or one that others wait for, leaves a wake-up in the same commit.
+// So claims never read keys, and plain jobs pay nothing.
+const (
+	// inFlow holds for the jobs whose changes need a wake-up.
+	inFlow fragment = `(gate IS NOT NULL OR waits OR awaited)`
+	// readyStatus is the status of a job that is to run when it can. The column's default says the same.
+	readyStatus fragment = `IF(waits OR order_key IS NOT NULL, 'blocked',
+		IF(available_at > UTC_TIMESTAMP(6), 'delayed', IF(gate IS NULL, 'pending', 'blocked')))`
+	// admissionDue holds if Admit has something to do.
+	admissionDue fragment = `
+		(SELECT MAX(id) FROM task_wakeups) IS NOT NULL OR IFNULL((SELECT MIN(wake_at) FROM task_gates) <= UTC_TIMESTAMP(6), FALSE)`
+)
+
+// wake asks Admit to look at jobs, once tx has committed.
+func wake(ctx context.Context, tx Session, ids []int64) error {
+	return insertRows(ctx, tx, `INSERT INTO task_wakeups (job_id) VALUES ?`, each(ids, func(id int64) fragment { return bind("(?)", id) }))
+}
+
+// wakeInFlow is wake for those of the jobs that need it. tx has locked them.
+func wakeInFlow(ctx context.Context, tx Session, ids []int64) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	ids, err := query(ctx, tx, bind(`SELECT id FROM task_queue FORCE INDEX (PRIMARY) WHERE ? AND ?`, idIn(ids), inFlow), only[int64])
+	if err != nil {
+		return err
+	}
+	return wake(ctx, tx, ids)
+}
+
+// requeue gives their readyStatus to jobs that tx has locked.
+func requeue(ctx context.Context, tx Session, ids []int64) error {
+	if err := setStatus(ctx, tx, ids, readyStatus); err != nil {
+		return err
+	}
+	return wakeInFlow(ctx, tx, ids)
+}
+
+// Admission is the outcome of one round of Admit.
+type Admission struct {
+	Busy     bool          // another process is admitting, so nothing was done
+	More     bool          // there is more to do at once
+	Stuck    bool          // a job that is to go on is locked, so it is for a later round
+	Released int           // jobs that are no longer blocked
+	NextIn   time.Duration // until a gate's clock lets another through, or 0
+}
+
+// admitter is one round of Admit.
+type admitter struct {
+	Admission
+	tx    Session
+	limit int
+	now   time.Time
+	again []int64 // jobs for the next round to look at
+}
+
+// Admit moves blocked jobs on: it looks at up to limit wake-ups, and at the jobs also. One process at a time can, and
+// it waits for no job's row.
+func (s *Store) Admit(ctx context.Context, also []int64, limit int) (Admission, error) {
+	a := admitter{limit: limit}
+	err := s.transact(ctx, func(tx Session) (err error) {
+		a.tx = tx
+		if a.Busy, err = a.takeTurn(ctx); err != nil || a.Busy {
+			return err
+		}
+		wakeups, err := query(ctx, tx, bind(`SELECT id, job_id FROM task_wakeups ORDER BY id LIMIT ?`, limit),
+			func(w *[2]int64) []any { return []any{&w[0], &w[1]} })
+		if err != nil {
+			return err
+		}
+		a.More = len(wakeups) == limit
+		jobs := distinct(append(each(wakeups, func(w [2]int64) int64 { return w[1] }), also...))
+		if err := a.followEdges(ctx, jobs); err != nil {
+			return err
+		}
+		if err := a.openGates(ctx, jobs); err != nil {
+			return err
+		}
+		if err := deleteByID(ctx, tx, "task_wakeups", "id", each(wakeups, func(w [2]int64) int64 { return w[0] })); err != nil {
+			return err
+		}
+		return wake(ctx, tx, distinct(a.again))
+	})
+	return a.Admission, err
+}
+
+func (a *admitter) takeTurn(ctx context.Context) (busy bool, _ error) {
+	locked, err := query(ctx, a.tx, bind(`SELECT ? FROM task_gates WHERE id = 0 FOR UPDATE SKIP LOCKED`, microsNow),
+		func(*struct{}) []any { return []any{(*instant)(&a.now)} })
+	if err != nil || len(locked) > 0 {
+		return false, err
+	}
+	rows, err := query(ctx, a.tx, `SELECT id FROM task_gates WHERE id = 0`, only[int64])
+	if err == nil && len(rows) == 0 {
+		_, err = exec(ctx, a.tx, `INSERT IGNORE INTO task_gates (id) VALUES (0)`)
+	}
+	return true, err
+}
+
+// lock is lockJobs. The jobs that it does not get, locked or changed since they were read, get another look.
+func (a *admitter) lock(ctx context.Context, ids []int64, condition fragment) ([]int64, error) {
+	got, err := lockJobs(ctx, a.tx, ids, condition)
+	if missed := without(ids, got); len(missed) > 0 {
+		a.again, a.Stuck = append(a.again, missed...), true
+	}
+	return got, err
+}
+
+// Patrol is how far a walk through the blocked jobs has come. The zero value is the start.
+type Patrol struct {
+	queues []Head
+	from   Position
+}
+
+// Done reports whether the walk has reached the end, from where it starts again.
+func (p *Patrol) Done() bool { return len(p.queues) == 0 }
+
+// NextBlocked returns the next few blocked jobs that nothing stands before: the first at each gate, and those at none.
+// Giving them to Admit makes up for the wake-ups that plain SQL does not leave.
+func (s *Store) NextBlocked(ctx context.Context, p *Patrol, limit int) (ids []int64, err error) {
+	if p.Done() {
+		if p.queues, err = s.Heads(ctx, nil, quern.Blocked); err != nil {
+			return nil, err
+		}
+	}
+	for read := 0; !p.Done() && read < limit; {
+		rows, err := query(ctx, s.db, bind(`
+			SELECT sort_key, id FROM task_queue FORCE INDEX (by_status)
+			WHERE status = 'blocked' AND queue = ? AND ?
+			ORDER BY sort_key, id
+			LIMIT ?`,
+			p.queues[0].Queue, p.from.onward(), limit), positionColumns)
+		if err != nil {
+			return nil, err
+		}
+		if read += len(rows); len(rows) < limit {
+			p.queues, p.from = p.queues[1:], Position{}
+		} else if last := rows[limit-1]; last.Key == 0 {
+			p.from = Position{0, last.ID + 1}
+		} else {
+			p.from = Position{last.Key + 1, 0}
+		}
+		for _, row := range slices.CompactFunc(rows, func(a, b Position) bool { return a.Key == b.Key && a.Key != 0 }) {
+			ids = append(ids, row.ID)
+		}
+	}
+	return ids, nil
+}
+
+func positionColumns(p *Position) []any { return []any{&p.Key, &p.ID} }

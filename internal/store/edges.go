@@ -1,0 +1,160 @@
+package store
+
+import (
+	"context"
+	"slices"
+)
+
+// Event is what a job waits for its parent to do.
+type Event string
+
+// The events.
+const (
+	JobCompleted   Event = "completed"
+	JobStopped     Event = "stopped" // it is not running, whatever became of it
+	BatchFinished  Event = "batch_finished"
+	BatchSucceeded Event = "batch_succeeded"
+)
+
+// edge is a row of task_edges.
+type edge struct {
+	jobID    int64
+	event    Event
+	parentID int64
+}
+
+func (e edge) key() fragment { return bind("?, ?, ?", e.jobID, string(e.event), e.parentID) }
+
+// addEdges is for jobs that were inserted with waits set.
+func addEdges(ctx context.Context, tx Session, edges []edge) error {
+	err := insertRows(ctx, tx, `INSERT INTO task_edges (job_id, event, parent_id) VALUES ? ON DUPLICATE KEY UPDATE met = FALSE`,
+		each(edges, func(e edge) fragment { return "(" + e.key() + ")" }))
+	if err != nil {
+		return err
+	}
+	return wake(ctx, tx, distinct(each(edges, func(e edge) int64 { return e.jobID })))
+}
+
+// verdict is an edge that is not marked as met, and what is to be done about it.
+type verdict struct {
+	edge
+	// action is "meet", "cancel" for a job whose parent will never do it, or "await" for a parent that does not know
+	// yet that it must leave a wake-up.
+	action string
+}
+
+// verdicts reads the edges that call for something, of those whose column is one of ids.
+func (a *admitter) verdicts(ctx context.Context, index, column fragment, ids []int64) ([]verdict, error) {
+	return query(ctx, a.tx, bind(`
+		SELECT edge.job_id, edge.event, edge.parent_id, CASE
+			WHEN edge.event = 'completed' AND parent.status = 'completed' THEN 'meet'
+			WHEN edge.event = 'stopped' AND NOT parent.status <=> 'processing' THEN 'meet'
+			WHEN edge.event = 'batch_finished' AND batch.finished_at IS NOT NULL THEN 'meet'
+			WHEN edge.event = 'batch_succeeded' AND batch.status = 'succeeded' THEN 'meet'
+			WHEN child.status <> 'blocked' THEN NULL
+			WHEN IFNULL(IFNULL(parent.status, batch.status), 'cancelled') = 'cancelled' THEN 'cancel'
+			WHEN NOT parent.awaited THEN 'await'
+		END AS action
+		FROM ?
+		STRAIGHT_JOIN task_edges AS edge FORCE INDEX (?) ON edge.? = ids.id AND edge.met = FALSE
+		STRAIGHT_JOIN task_queue AS child FORCE INDEX (PRIMARY) ON child.id = edge.job_id
+		LEFT JOIN task_queue AS parent FORCE INDEX (PRIMARY) ON parent.id = edge.parent_id AND edge.event IN ('completed', 'stopped')
+		LEFT JOIN task_batches AS batch FORCE INDEX (PRIMARY) ON batch.id = edge.parent_id AND edge.event NOT IN ('completed', 'stopped')
+		HAVING action IS NOT NULL
+		LIMIT ?`,
+		idTable(ids), index, column, a.limit),
+		func(v *verdict) []any { return []any{&v.jobID, &v.event, &v.parentID, &v.action} })
+}
+
+// followEdges deals with what the jobs wait for, and with what waits for them.
+func (a *admitter) followEdges(ctx context.Context, jobs []int64) error {
+	if len(jobs) == 0 {
+		return nil
+	}
+	asChildren, err := a.verdicts(ctx, "by_job", "job_id", jobs)
+	if err != nil {
+		return err
+	}
+	asParents, err := a.verdicts(ctx, "by_parent", "parent_id", jobs)
+	if err != nil {
+		return err
+	}
+	if len(asChildren) == a.limit || len(asParents) == a.limit {
+		a.again, a.More = append(a.again, jobs...), true
+	}
+	byAction := map[string][]edge{}
+	for _, v := range slices.Concat(asChildren, asParents) {
+		byAction[v.action] = append(byAction[v.action], v.edge)
+	}
+	// A parent that finishes before it is marked leaves no wake-up, so lock looks at it again.
+	parents, err := a.lock(ctx, distinct(each(byAction["await"], func(e edge) int64 { return e.parentID })),
+		"status NOT IN ('completed', 'cancelled')")
+	if err != nil {
+		return err
+	}
+	if err := updateJobs(ctx, a.tx, parents, "awaited = TRUE"); err != nil {
+		return err
+	}
+	for _, e := range byAction["await"] {
+		if e.event == JobStopped { // it may have stopped since it was read, and still have been marked
+			a.again, a.More = append(a.again, e.jobID), true
+		}
+	}
+	if err := a.cancelOrphans(ctx, byAction["cancel"]); err != nil {
+		return err
+	}
+	return a.meet(ctx, byAction["meet"], jobs)
+}
+
+// cancelOrphans cancels the jobs of edges, and in the next round their children.
+func (a *admitter) cancelOrphans(ctx context.Context, edges []edge) error {
+	ids, err := a.lock(ctx, distinct(each(edges, func(e edge) int64 { return e.jobID })), "status = 'blocked'")
+	if err != nil || len(ids) == 0 {
+		return err
+	}
+	a.again, a.More = append(a.again, ids...), true
+	edges = slices.CompactFunc(slices.SortedFunc(slices.Values(edges), func(a, b edge) int { return int(a.jobID - b.jobID) }),
+		func(a, b edge) bool { return a.jobID == b.jobID })
+	reasons := each(edges, func(e edge) fragment {
+		if e.event == JobCompleted {
+			return bind("'job ?, which it waited for, was cancelled or deleted'", e.parentID)
+		}
+		return bind("'batch ?, which it waited for, had jobs that were cancelled or deleted'", e.parentID)
+	})
+	return updateJobs(ctx, a.tx, ids, bind("status = 'cancelled', updated_at = UTC_TIMESTAMP(6), last_error = ELT(INTERVAL(id, ?), ?)",
+		list(each(edges, func(e edge) int64 { return e.jobID })), list(reasons)))
+}
+
+// meet marks edges as met, and releases those of their jobs, and of others, that wait for nothing more.
+func (a *admitter) meet(ctx context.Context, edges []edge, others []int64) error {
+	// The jobs are locked first, as whoever deletes one and then its edges has them.
+	locked, err := a.lock(ctx, distinct(each(edges, func(e edge) int64 { return e.jobID })), "TRUE")
+	if err != nil {
+		return err
+	}
+	var rows []fragment
+	for _, e := range edges {
+		if _, found := slices.BinarySearch(locked, e.jobID); found {
+			rows = append(rows, "("+e.key()+")")
+		}
+	}
+	if err := insertRows(ctx, a.tx, `INSERT INTO task_edges (job_id, event, parent_id) VALUES ? ON DUPLICATE KEY UPDATE met = TRUE`, rows); err != nil {
+		return err
+	}
+	free, err := query(ctx, a.tx, bind(`
+		SELECT id FROM task_queue AS job FORCE INDEX (PRIMARY)
+		WHERE ? AND status = 'blocked' AND waits
+		  AND (SELECT 1 FROM task_edges FORCE INDEX (by_job) WHERE job_id = job.id AND met = FALSE LIMIT 1) IS NULL`,
+		idIn(slices.Concat(locked, others))), only[int64])
+	if err == nil {
+		free, err = a.lock(ctx, free, "status = 'blocked'")
+	}
+	if err == nil {
+		err = updateJobs(ctx, a.tx, free, "waits = FALSE")
+	}
+	if err != nil || len(free) == 0 {
+		return err
+	}
+	a.Released, a.More = a.Released+len(free), true
+	return requeue(ctx, a.tx, free)
+}

@@ -1,0 +1,143 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/quern-queue/quern"
+)
+
+// anyInFlow reports whether a task takes more than its own row.
+func anyInFlow(tasks []quern.Task) bool {
+	for i := range tasks {
+		if t := &tasks[i]; t.UniqueKey != "" || t.OrderKey != "" || t.LimitKey != "" || t.BatchID != 0 || t.Step != "" || waits(t) {
+			return true
+		}
+	}
+	return false
+}
+
+// insertInFlow adds the tasks of one statement, with their keys, edges, places in batches and wake-ups.
+func (in *Inserter) insertInFlow(ctx context.Context, tasks []quern.Task) ([]int64, error) {
+	tasks = slices.Clone(tasks)
+	if err := in.checkParents(ctx, tasks); err != nil {
+		return nil, err
+	}
+	if err := in.joinBatches(ctx, tasks); err != nil {
+		return nil, err
+	}
+	keys, err := in.takeKeys(ctx, tasks)
+	if err != nil {
+		return nil, err
+	}
+	var fresh []quern.Task
+	for i := range tasks {
+		if key := keys[i]; key == nil || key.isTakenBy(i) {
+			fresh = append(fresh, tasks[i])
+		}
+	}
+	freshIDs, err := in.insertRows(ctx, fresh)
+	if err != nil {
+		return nil, err
+	}
+
+	ids, next := make([]int64, len(tasks)), 0
+	var edges []edge
+	for i := range tasks {
+		if key := keys[i]; key != nil && !key.isTakenBy(i) {
+			ids[i] = key.jobID
+		} else {
+			ids[i], next = freshIDs[next], next+1
+			more, err := in.edgesOf(&tasks[i], ids[i], key)
+			if err != nil {
+				return nil, err
+			}
+			if edges = append(edges, more...); key != nil {
+				key.jobID = ids[i]
+			}
+		}
+		if err := in.noteStep(tasks[i].Step, ids[i]); err != nil {
+			return nil, err
+		}
+	}
+	if err := keepKeys(ctx, in.on, keys); err != nil {
+		return nil, err
+	}
+	if err := addEdges(ctx, in.on, edges); err != nil {
+		return nil, err
+	}
+	if err := addRanges(ctx, in.on, rangesOf(fresh, freshIDs)); err != nil {
+		return nil, err
+	}
+	return ids, wake(ctx, in.on, firstAtEachGate(fresh, freshIDs))
+}
+
+func firstAtEachGate(tasks []quern.Task, ids []int64) (firsts []int64) {
+	seen := map[[2]string]bool{{}: true}
+	for i := range tasks {
+		if gate := [2]string{tasks[i].OrderKey, tasks[i].LimitKey}; !seen[gate] {
+			seen[gate], firsts = true, append(firsts, ids[i])
+		}
+	}
+	return firsts
+}
+
+func (in *Inserter) noteStep(name string, id int64) error {
+	if name == "" {
+		return nil
+	}
+	if _, taken := in.steps[name]; taken {
+		return fmt.Errorf("%w: two tasks are the step %q: rename one", quern.ErrInvalid, name)
+	}
+	if in.steps == nil {
+		in.steps = map[string]int64{}
+	}
+	in.steps[name] = id
+	return nil
+}
+
+// edgesOf returns what a new job waits for. key is its unique key, or nil.
+func (in *Inserter) edgesOf(task *quern.Task, id int64, key *uniqueKey) (edges []edge, _ error) {
+	for _, parent := range task.After {
+		if key != nil && key.running && parent == key.jobID {
+			edges = append(edges, edge{id, JobStopped, parent})
+		} else {
+			edges = append(edges, edge{id, JobCompleted, parent})
+		}
+	}
+	for _, name := range task.AfterSteps {
+		parent, known := in.steps[name]
+		if !known {
+			return nil, fmt.Errorf("%w: it is to run after the step %q, but no earlier task of this call is that step", quern.ErrInvalid, name)
+		}
+		edges = append(edges, edge{id, JobCompleted, parent})
+	}
+	return edges, nil
+}
+
+// checkParents refuses a parent that does not exist, since its child would be cancelled without a word.
+func (in *Inserter) checkParents(ctx context.Context, tasks []quern.Task) error {
+	var all []int64
+	for i := range tasks {
+		all = append(all, tasks[i].After...)
+	}
+	for ids := range slices.Chunk(distinct(all), 5000) {
+		// Only a lock finds a parent that is newer than the caller's snapshot.
+		for _, lock := range []fragment{"", "LOCK IN SHARE MODE"} {
+			found, err := query(ctx, in.on, bind(`
+				SELECT job.id FROM ? STRAIGHT_JOIN task_queue AS job FORCE INDEX (PRIMARY) ON job.id = ids.id ?`,
+				idTable(ids), lock), only[int64])
+			if err != nil {
+				return err
+			}
+			if ids = without(ids, distinct(found)); len(ids) == 0 {
+				break
+			}
+		}
+		if len(ids) > 0 {
+			return fmt.Errorf("%w: it is to run after job %d, which does not exist, or has been pruned", quern.ErrInvalid, ids[0])
+		}
+	}
+	return nil
+}

@@ -104,7 +104,7 @@ func (t Task) Keyed() (Task, error) {
 	return t, t.Validate()
 }
 
-func (t Task) flowFault() error {
+func (t *Task) flowFault() error {
 	for _, key := range []string{t.UniqueKey, t.OrderKey, t.LimitKey} {
 		if length := utf8.RuneCountInString(key); length > MaxNameLength {
 			return fmt.Errorf("a key has %d characters, over the limit of %d: use a hash of it", length, MaxNameLength)

@@ -57,7 +57,7 @@ func (t Task) Validate() error {
 	return nil
 }
 
-func (t Task) fault() error {
+func (t *Task) fault() error {
 	metaBytes := 0
 	for key, value := range t.Meta {
 		metaBytes += len(key) + len(value)

@@ -69,7 +69,7 @@ func (a *Admin) ResumeQueue(ctx context.Context, name string) (Queue, error) {
 	return a.changeQueue(ctx, name, store.QueueChange{Paused: new(false)})
 }
 
-// Default, in a [QueueChange], gives a retention its default: 7 days for Keep, and for ever for KeepFailed.
+// Default gives a retention in a [QueueChange] its default: 7 days for Keep, and for ever for KeepFailed.
 const Default time.Duration = -1
 
 // QueueChange says what to change about a queue. What is nil stays as it is.

@@ -54,7 +54,7 @@ func longLineScenario(s *servers) scenario {
 		load.setUp = []string{
 			fmt.Sprintf(`INSERT INTO task_queue (kind, order_key) SELECT 'bench', 'long' FROM %s`, testdb.Numbers(1_000_000)),
 			`UPDATE task_queue SET status = 'failed' WHERE id = 1`,
-			`INSERT INTO task_holders SELECT id, gate FROM task_queue WHERE id = 1`,
+			`INSERT INTO task_holders SELECT gate, id FROM task_queue WHERE id = 1`,
 		}
 		return load
 	}

@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/quern-queue/quern/internal/store"
@@ -28,7 +27,7 @@ func (n *Node) admit(ctx context.Context) {
 		case <-due:
 		}
 		due = nil
-		switch round, ok := n.admitOnce(ctx, nil); {
+		switch round, ok := n.admitOnce(ctx, store.Wakeup{}); {
 		case !ok:
 			trouble.Sleep(ctx, trouble.RetryPause)
 		case round.Busy:
@@ -44,7 +43,7 @@ func (n *Node) admit(ctx context.Context) {
 	}
 }
 
-func (n *Node) admitOnce(ctx context.Context, also []int64) (_ store.Admission, ok bool) {
+func (n *Node) admitOnce(ctx context.Context, also store.Wakeup) (_ store.Admission, ok bool) {
 	round, err := n.Store.Admit(ctx, also, maxBatch)
 	if round.Released > 0 {
 		n.madeReady.Send()
@@ -53,7 +52,7 @@ func (n *Node) admitOnce(ctx context.Context, also []int64) (_ store.Admission, 
 }
 
 // admitInTurn is admitOnce that waits until no other process is admitting.
-func (n *Node) admitInTurn(ctx context.Context, also []int64) (_ store.Admission, ok bool) {
+func (n *Node) admitInTurn(ctx context.Context, also store.Wakeup) (_ store.Admission, ok bool) {
 	for {
 		if round, ok := n.admitOnce(ctx, also); !ok || !round.Busy {
 			return round, ok
@@ -67,16 +66,16 @@ func (n *Node) admitInTurn(ctx context.Context, also []int64) (_ store.Admission
 // patrol walks through the blocked jobs, for those that plain SQL has inserted, or has cleared the way for.
 func (n *Node) patrol(ctx context.Context) {
 	var walk store.Patrol
-	var last []int64
+	var last store.Wakeup
 	var lastAt time.Time
 	for {
 		start := time.Now()
-		ids, err := n.Store.NextBlocked(ctx, &walk, maxBatch)
-		if n.Trouble.Check(ctx, "admit", err) && len(ids) > 0 && (!slices.Equal(ids, last) || time.Since(lastAt) > patrolAgain) {
-			if round, _ := n.admitInTurn(ctx, ids); round.More || round.Stuck || round.NextIn > 0 {
+		found, err := n.Store.NextBlocked(ctx, &walk, maxBatch)
+		if n.Trouble.Check(ctx, "admit", err) && found.Size() > 0 && (!found.Equal(last) || time.Since(lastAt) > patrolAgain) {
+			if round, _ := n.admitInTurn(ctx, found); round.More || round.Stuck || round.NextIn > 0 {
 				n.woke.Send()
 			}
-			last, lastAt = ids, start
+			last, lastAt = found, start
 		}
 		pause := min(n.pauseAfter(start, 20), 10*time.Second)
 		if walk.Done() || err != nil {
@@ -93,7 +92,7 @@ func (n *Node) endBatches(ctx context.Context) {
 	const atOnce = 100
 	for {
 		start := time.Now()
-		count, err := n.Store.EndBatches(ctx, atOnce)
+		count, err := n.endSomeBatches(ctx, atOnce)
 		if n.Trouble.Check(ctx, "end batches", err) && count > 0 {
 			n.woke.Send()
 		}
@@ -110,6 +109,13 @@ func (n *Node) endBatches(ctx context.Context) {
 	}
 }
 
+// endSomeBatches takes turns, or CatchUp would pass over a batch that this very node is counting.
+func (n *Node) endSomeBatches(ctx context.Context, limit int) (int, error) {
+	n.endingBatches.Lock()
+	defer n.endingBatches.Unlock()
+	return n.Store.EndBatches(ctx, limit)
+}
+
 // CatchUp moves on every blocked job that can go on now, without waiting for the chores to come round to it.
 // It returns false if trouble or the end of ctx has kept it from that.
 func (n *Node) CatchUp(ctx context.Context) bool {
@@ -118,19 +124,19 @@ func (n *Node) CatchUp(ctx context.Context) bool {
 	for more := true; more || !walk.Done(); {
 		var err error
 		if walk.Done() {
-			_, err = n.Store.EndBatches(ctx, maxBatch)
+			_, err = n.endSomeBatches(ctx, maxBatch)
 		}
-		var ids []int64
+		var found store.Wakeup
 		if err == nil {
-			ids, err = n.Store.NextBlocked(ctx, &walk, maxBatch)
+			found, err = n.Store.NextBlocked(ctx, &walk, maxBatch)
 		}
 		if !n.Trouble.Check(ctx, "admit", err) {
 			return false
 		}
-		if len(ids) == 0 {
+		if found.Size() == 0 {
 			return true
 		}
-		round, ok := n.admitInTurn(ctx, ids)
+		round, ok := n.admitInTurn(ctx, found)
 		if !ok || round.Stuck {
 			return false
 		}

@@ -172,7 +172,14 @@ func (f *Feed) claim(ctx context.Context, i int, filter store.Filter, limit, hel
 // Drained reports whether no job that this node could run, in a queue that is not paused, is pending, processing,
 // due, about to be unblocked, or to be retried within horizon.
 func (f *Feed) Drained(ctx context.Context, horizon time.Duration) bool {
-	return f.node.Held() == 0 && f.nothingUnfinished(ctx, horizon) && f.node.CatchUp(ctx) && f.nothingUnfinished(ctx, horizon)
+	if f.node.Held() > 0 || !f.nothingUnfinished(ctx, horizon) {
+		return false
+	}
+	// Most often the next jobs are just being let through, and a walk through all that are blocked would be wasted.
+	if round, ok := f.node.admitInTurn(ctx, store.Wakeup{}); !ok || round.Released > 0 || !f.nothingUnfinished(ctx, horizon) {
+		return false
+	}
+	return f.node.CatchUp(ctx) && f.nothingUnfinished(ctx, horizon)
 }
 
 func (f *Feed) nothingUnfinished(ctx context.Context, horizon time.Duration) bool {

@@ -57,6 +57,8 @@ type Node struct {
 	peers    atomic.Int64 // live nodes, this one included
 	settings atomic.Pointer[settingsReading]
 
+	endingBatches sync.Mutex
+
 	// claimStart is set from the start of a claim until its jobs are in held.
 	claimStart atomic.Pointer[time.Time]
 

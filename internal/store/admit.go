@@ -13,7 +13,7 @@ import (
 // So claims never read keys, and plain jobs pay nothing.
 const (
 	// inFlow holds for the jobs whose changes need a wake-up.
-	inFlow fragment = `(gate IS NOT NULL OR waits OR awaited)`
+	inFlow fragment = `(order_key IS NOT NULL OR limit_key IS NOT NULL OR waits OR awaited)`
 	// readyStatus is the status of a job that is to run when it can. The column's default says the same.
 	readyStatus fragment = `IF(waits OR order_key IS NOT NULL, 'blocked',
 		IF(available_at > UTC_TIMESTAMP(6), 'delayed', IF(gate IS NULL, 'pending', 'blocked')))`
@@ -21,23 +21,6 @@ const (
 	admissionDue fragment = `
 		(SELECT MAX(id) FROM task_wakeups) IS NOT NULL OR IFNULL((SELECT MIN(wake_at) FROM task_gates) <= UTC_TIMESTAMP(6), FALSE)`
 )
-
-// wake asks Admit to look at jobs, once tx has committed.
-func wake(ctx context.Context, tx Session, ids []int64) error {
-	return insertRows(ctx, tx, `INSERT INTO task_wakeups (job_id) VALUES ?`, each(ids, func(id int64) fragment { return bind("(?)", id) }))
-}
-
-// wakeInFlow is wake for those of the jobs that need it. tx has locked them.
-func wakeInFlow(ctx context.Context, tx Session, ids []int64) error {
-	if len(ids) == 0 {
-		return nil
-	}
-	ids, err := query(ctx, tx, bind(`SELECT id FROM task_queue FORCE INDEX (PRIMARY) WHERE ? AND ?`, idIn(ids), inFlow), only[int64])
-	if err != nil {
-		return err
-	}
-	return wake(ctx, tx, ids)
-}
 
 // requeue gives their readyStatus to jobs that tx has locked.
 func requeue(ctx context.Context, tx Session, ids []int64) error {
@@ -62,35 +45,29 @@ type admitter struct {
 	tx    Session
 	limit int
 	now   time.Time
-	again []int64 // jobs for the next round to look at
+	again Wakeup // for the next round
 }
 
-// Admit moves blocked jobs on: it looks at up to limit wake-ups, and at the jobs also. One process at a time can, and
-// it waits for no job's row.
-func (s *Store) Admit(ctx context.Context, also []int64, limit int) (Admission, error) {
+// Admit moves blocked jobs on: it sees to about limit jobs and gates of the wake-ups, and to also. One process at a
+// time can, and it waits for no job's row.
+func (s *Store) Admit(ctx context.Context, also Wakeup, limit int) (Admission, error) {
 	a := admitter{limit: limit}
 	err := s.transact(ctx, func(tx Session) (err error) {
 		a.tx = tx
 		if a.Busy, err = a.takeTurn(ctx); err != nil || a.Busy {
 			return err
 		}
-		wakeups, err := query(ctx, tx, bind(`SELECT id, job_id FROM task_wakeups ORDER BY id LIMIT ?`, limit),
-			func(w *[2]int64) []any { return []any{&w[0], &w[1]} })
-		if err != nil {
+		var wakeup Wakeup
+		if wakeup, a.More, err = takeWakeups(ctx, tx, limit); err != nil {
 			return err
 		}
-		a.More = len(wakeups) == limit
-		jobs := distinct(append(each(wakeups, func(w [2]int64) int64 { return w[1] }), also...))
-		if err := a.followEdges(ctx, jobs); err != nil {
+		if err := a.followEdges(ctx, distinct(slices.Concat(wakeup.jobs, also.jobs))); err != nil {
 			return err
 		}
-		if err := a.openGates(ctx, jobs); err != nil {
+		if err := a.openGates(ctx, slices.Concat(wakeup.gates, also.gates)); err != nil {
 			return err
 		}
-		if err := deleteByID(ctx, tx, "task_wakeups", "id", each(wakeups, func(w [2]int64) int64 { return w[0] })); err != nil {
-			return err
-		}
-		return wake(ctx, tx, distinct(a.again))
+		return a.again.leave(ctx, tx)
 	})
 	return a.Admission, err
 }
@@ -112,7 +89,8 @@ func (a *admitter) takeTurn(ctx context.Context) (busy bool, _ error) {
 func (a *admitter) lock(ctx context.Context, ids []int64, condition fragment) ([]int64, error) {
 	got, err := lockJobs(ctx, a.tx, ids, condition)
 	if missed := without(ids, got); len(missed) > 0 {
-		a.again, a.Stuck = append(a.again, missed...), true
+		a.Stuck = true
+		a.again.jobs = append(a.again.jobs, missed...)
 	}
 	return got, err
 }
@@ -128,10 +106,10 @@ func (p *Patrol) Done() bool { return len(p.queues) == 0 }
 
 // NextBlocked returns the next few blocked jobs that nothing stands before: the first at each gate, and those at none.
 // Giving them to Admit makes up for the wake-ups that plain SQL does not leave.
-func (s *Store) NextBlocked(ctx context.Context, p *Patrol, limit int) (ids []int64, err error) {
+func (s *Store) NextBlocked(ctx context.Context, p *Patrol, limit int) (found Wakeup, err error) {
 	if p.Done() {
 		if p.queues, err = s.Heads(ctx, nil, quern.Blocked); err != nil {
-			return nil, err
+			return found, err
 		}
 	}
 	for read := 0; !p.Done() && read < limit; {
@@ -142,7 +120,7 @@ func (s *Store) NextBlocked(ctx context.Context, p *Patrol, limit int) (ids []in
 			LIMIT ?`,
 			p.queues[0].Queue, p.from.onward(), limit), positionColumns)
 		if err != nil {
-			return nil, err
+			return found, err
 		}
 		if read += len(rows); len(rows) < limit {
 			p.queues, p.from = p.queues[1:], Position{}
@@ -152,10 +130,12 @@ func (s *Store) NextBlocked(ctx context.Context, p *Patrol, limit int) (ids []in
 			p.from = Position{last.Key + 1, 0}
 		}
 		for _, row := range slices.CompactFunc(rows, func(a, b Position) bool { return a.Key == b.Key && a.Key != 0 }) {
-			ids = append(ids, row.ID)
+			if found.jobs = append(found.jobs, row.ID); row.Key != 0 {
+				found.gates = append(found.gates, row.Key)
+			}
 		}
 	}
-	return ids, nil
+	return found, nil
 }
 
 func positionColumns(p *Position) []any { return []any{&p.Key, &p.ID} }

@@ -76,7 +76,7 @@ func endBatch(ctx context.Context, tx Session, id int64) error {
 	if err != nil {
 		return err
 	}
-	return wake(ctx, tx, followUps)
+	return Wakeup{jobs: followUps}.leave(ctx, tx)
 }
 
 // narrowRanges leaves a batch only the ranges of the jobs that did not complete, so that it costs little to count again

@@ -96,7 +96,7 @@ func rangesOf(tasks []quern.Task, ids []int64) (ranges []jobRange) {
 }
 
 func addRanges(ctx context.Context, tx Session, ranges []jobRange) error {
-	return insertRows(ctx, tx, `INSERT INTO task_batch_ranges (batch_id, first_id, last_id, jobs) VALUES ?`,
+	return execRows(ctx, tx, `INSERT INTO task_batch_ranges (batch_id, first_id, last_id, jobs) VALUES ?`,
 		each(ranges, func(r jobRange) fragment { return bind("(?, ?, ?, ?)", r.batchID, r.first, r.last, r.jobs) }))
 }
 

@@ -27,12 +27,12 @@ func (e edge) key() fragment { return bind("?, ?, ?", e.jobID, string(e.event), 
 
 // addEdges is for jobs that were inserted with waits set.
 func addEdges(ctx context.Context, tx Session, edges []edge) error {
-	err := insertRows(ctx, tx, `INSERT INTO task_edges (job_id, event, parent_id) VALUES ? ON DUPLICATE KEY UPDATE met = FALSE`,
+	err := execRows(ctx, tx, `INSERT INTO task_edges (job_id, event, parent_id) VALUES ? ON DUPLICATE KEY UPDATE met = FALSE`,
 		each(edges, func(e edge) fragment { return "(" + e.key() + ")" }))
 	if err != nil {
 		return err
 	}
-	return wake(ctx, tx, distinct(each(edges, func(e edge) int64 { return e.jobID })))
+	return Wakeup{jobs: each(edges, func(e edge) int64 { return e.jobID })}.leave(ctx, tx)
 }
 
 // verdict is an edge that is not marked as met, and what is to be done about it.
@@ -80,7 +80,7 @@ func (a *admitter) followEdges(ctx context.Context, jobs []int64) error {
 		return err
 	}
 	if len(asChildren) == a.limit || len(asParents) == a.limit {
-		a.again, a.More = append(a.again, jobs...), true
+		a.again.jobs, a.More = append(a.again.jobs, jobs...), true
 	}
 	byAction := map[string][]edge{}
 	for _, v := range slices.Concat(asChildren, asParents) {
@@ -97,7 +97,7 @@ func (a *admitter) followEdges(ctx context.Context, jobs []int64) error {
 	}
 	for _, e := range byAction["await"] {
 		if e.event == JobStopped { // it may have stopped since it was read, and still have been marked
-			a.again, a.More = append(a.again, e.jobID), true
+			a.again.jobs, a.More = append(a.again.jobs, e.jobID), true
 		}
 	}
 	if err := a.cancelOrphans(ctx, byAction["cancel"]); err != nil {
@@ -112,7 +112,10 @@ func (a *admitter) cancelOrphans(ctx context.Context, edges []edge) error {
 	if err != nil || len(ids) == 0 {
 		return err
 	}
-	a.again, a.More = append(a.again, ids...), true
+	if err := wakeInFlow(ctx, a.tx, ids); err != nil {
+		return err
+	}
+	a.More = true
 	edges = slices.CompactFunc(slices.SortedFunc(slices.Values(edges), func(a, b edge) int { return int(a.jobID - b.jobID) }),
 		func(a, b edge) bool { return a.jobID == b.jobID })
 	reasons := each(edges, func(e edge) fragment {
@@ -138,7 +141,7 @@ func (a *admitter) meet(ctx context.Context, edges []edge, others []int64) error
 			rows = append(rows, "("+e.key()+")")
 		}
 	}
-	if err := insertRows(ctx, a.tx, `INSERT INTO task_edges (job_id, event, parent_id) VALUES ? ON DUPLICATE KEY UPDATE met = TRUE`, rows); err != nil {
+	if err := execRows(ctx, a.tx, `INSERT INTO task_edges (job_id, event, parent_id) VALUES ? ON DUPLICATE KEY UPDATE met = TRUE`, rows); err != nil {
 		return err
 	}
 	free, err := query(ctx, a.tx, bind(`

@@ -70,14 +70,17 @@ func (in *Inserter) insertInFlow(ctx context.Context, tasks []quern.Task) ([]int
 	if err := addRanges(ctx, in.on, rangesOf(fresh, freshIDs)); err != nil {
 		return nil, err
 	}
-	return ids, wake(ctx, in.on, firstAtEachGate(fresh, freshIDs))
+	return ids, wakeInFlow(ctx, in.on, in.firstAtEachGate(fresh, freshIDs))
 }
 
-func firstAtEachGate(tasks []quern.Task, ids []int64) (firsts []int64) {
-	seen := map[[2]string]bool{{}: true}
+// firstAtEachGate leaves out the gates that this transaction has woken already, as far as it can remember them.
+func (in *Inserter) firstAtEachGate(tasks []quern.Task, ids []int64) (firsts []int64) {
+	if in.woken == nil || len(in.woken) > 20_000 {
+		in.woken = map[[2]string]bool{{}: true}
+	}
 	for i := range tasks {
-		if gate := [2]string{tasks[i].OrderKey, tasks[i].LimitKey}; !seen[gate] {
-			seen[gate], firsts = true, append(firsts, ids[i])
+		if gate := [2]string{tasks[i].OrderKey, tasks[i].LimitKey}; !in.woken[gate] {
+			in.woken[gate], firsts = true, append(firsts, ids[i])
 		}
 	}
 	return firsts
@@ -127,7 +130,7 @@ func (in *Inserter) checkParents(ctx context.Context, tasks []quern.Task) error 
 		for _, lock := range []fragment{"", "LOCK IN SHARE MODE"} {
 			found, err := query(ctx, in.on, bind(`
 				SELECT job.id FROM ? STRAIGHT_JOIN task_queue AS job FORCE INDEX (PRIMARY) ON job.id = ids.id ?`,
-				idTable(ids), lock), only[int64])
+				lockable(idTable(ids)), lock), only[int64])
 			if err != nil {
 				return err
 			}

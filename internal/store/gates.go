@@ -26,17 +26,13 @@ type gate struct {
 
 func isOrdered(gateID int64) bool { return gateID%2 == 1 }
 
-// openGates lets jobs through the gates of these jobs, and through those whose time has come.
-func (a *admitter) openGates(ctx context.Context, jobs []int64) error {
-	ids, err := query(ctx, a.tx, bind(`
-		(SELECT gate FROM task_queue FORCE INDEX (PRIMARY) WHERE ? AND gate IS NOT NULL)
-		UNION ALL (SELECT gate FROM ? STRAIGHT_JOIN task_holders FORCE INDEX (PRIMARY) ON job_id = ids.id)
-		UNION ALL (SELECT id FROM task_gates FORCE INDEX (by_wake) WHERE wake_at <= ? ORDER BY wake_at LIMIT ?)`,
-		idIn(jobs), idTable(jobs), a.now, a.limit), only[int64])
-	if err != nil || len(ids) == 0 {
+// openGates lets jobs through these gates, and through those whose time has come.
+func (a *admitter) openGates(ctx context.Context, ids []int64) error {
+	due, err := query(ctx, a.tx, bind(`SELECT id FROM task_gates FORCE INDEX (by_wake) WHERE wake_at <= ? ORDER BY wake_at LIMIT ?`,
+		a.now, a.limit), only[int64])
+	if ids = distinct(append(ids, due...)); err != nil || len(ids) == 0 {
 		return err
 	}
-	ids = distinct(ids)
 	gates := make(map[int64]*gate, len(ids))
 	for _, id := range ids {
 		gates[id] = &gate{id: id, meter: meter{now: a.now}}
@@ -60,7 +56,7 @@ func (a *admitter) countHolders(ctx context.Context, ids []int64, gates map[int6
 	holders, err := query(ctx, a.tx, bind(`
 		SELECT holder.gate, holder.job_id, ?, job.waits IS TRUE, IFNULL(job.worker_id <> 0, FALSE), ?
 		FROM ?
-		STRAIGHT_JOIN task_holders AS holder FORCE INDEX (by_gate) ON holder.gate = ids.id
+		STRAIGHT_JOIN task_holders AS holder FORCE INDEX (PRIMARY) ON holder.gate = ids.id
 		LEFT JOIN task_queue AS job FORCE INDEX (PRIMARY) ON job.id = holder.job_id AND job.gate = holder.gate`,
 		text("job.status"), microsOf("job.updated_at"), idTable(ids)),
 		func(h *holder) []any {
@@ -69,7 +65,7 @@ func (a *admitter) countHolders(ctx context.Context, ids []int64, gates map[int6
 	if err != nil {
 		return err
 	}
-	var done []int64
+	var done []fragment
 	for _, h := range holders {
 		switch g, since := gates[h.gate], a.now.Sub(h.changed); {
 		case h.status == quern.Processing:
@@ -79,14 +75,18 @@ func (a *admitter) countHolders(ctx context.Context, ids []int64, gates map[int6
 		case h.ran && since > -time.Second && since < windDown:
 			g.running, g.wakeAt = g.running+1, h.changed.Add(windDown)
 		case !isOrdered(g.id) || h.status == "" || h.status == quern.Completed || h.status == quern.Cancelled:
-			done = append(done, h.jobID)
+			done = append(done, bind("[?,?]", h.gate, h.jobID))
 		default:
 			if g.running++; h.status == quern.Blocked && !h.waits {
 				g.returning = h.jobID
 			}
 		}
 	}
-	return deleteByID(ctx, a.tx, "task_holders", "job_id", done)
+	return execRows(ctx, a.tx, `
+		DELETE holder
+		FROM JSON_TABLE('[?]', '$[*]' COLUMNS (gate BIGINT PATH '$[0]', job_id BIGINT PATH '$[1]')) AS done
+		STRAIGHT_JOIN task_holders AS holder FORCE INDEX (PRIMARY) ON holder.gate = done.gate AND holder.job_id = done.job_id`,
+		done)
 }
 
 func (a *admitter) readClocks(ctx context.Context, ids []int64, gates map[int64]*gate) error {
@@ -111,12 +111,16 @@ func (a *admitter) letThrough(ctx context.Context, ids []int64, gates map[int64]
 			gateOf[g.returning] = g
 		}
 	}
-	admitted, err := a.lock(ctx, slices.Collect(maps.Keys(gateOf)), "status = 'blocked'")
+	wanted := slices.Collect(maps.Keys(gateOf))
+	admitted, err := lockJobs(ctx, a.tx, wanted, "status = 'blocked'")
 	if err != nil {
 		return err
 	}
+	for _, missed := range without(wanted, admitted) {
+		a.again.gates, a.Stuck = append(a.again.gates, gateOf[missed].id), true
+	}
 	passed := map[int64]int{}
-	err = insertRows(ctx, a.tx, `INSERT INTO task_holders (job_id, gate) VALUES ? ON DUPLICATE KEY UPDATE gate = VALUES(gate)`,
+	err = execRows(ctx, a.tx, `INSERT INTO task_holders (job_id, gate) VALUES ? ON DUPLICATE KEY UPDATE gate = gate`,
 		each(admitted, func(job int64) fragment {
 			passed[gateOf[job].id]++
 			return bind("(?, ?)", job, gateOf[job].id)
@@ -144,7 +148,7 @@ func (a *admitter) letThrough(ctx context.Context, ids []int64, gates map[int64]
 				g.wakeAt = a.now.Add(min(max(g.Every/4, rateSlack/5), time.Second))
 			}
 		case n > 1 && room: // its share of this round may have been what ran out
-			a.again, a.More = append(a.again, g.line[0]), true
+			a.again.gates, a.More = append(a.again.gates, id), true
 		}
 		if wait := g.wakeAt.Sub(a.now); !g.wakeAt.IsZero() && (a.NextIn == 0 || wait < a.NextIn) {
 			a.NextIn = wait
@@ -153,7 +157,7 @@ func (a *admitter) letThrough(ctx context.Context, ids []int64, gates map[int64]
 			clocks = append(clocks, bind("(?, ?, ?)", id, orNull(nextStart), orNull(g.wakeAt)))
 		}
 	}
-	return insertRows(ctx, a.tx, `
+	return execRows(ctx, a.tx, `
 		INSERT INTO task_gates (id, next_start_at, wake_at) VALUES ?
 		ON DUPLICATE KEY UPDATE next_start_at = VALUES(next_start_at), wake_at = VALUES(wake_at)`, clocks)
 }
@@ -171,4 +175,19 @@ func (s *Store) pruneGates(ctx context.Context, limit int) error {
 			LIMIT ?`, 10*limit))
 		return err
 	})
+}
+
+// pruneHolders wakes the gates of holders that were deleted by hand, of the next limit after a gate, which it moves on.
+func (s *Store) pruneHolders(ctx context.Context, after *int64, limit int) error {
+	holders, err := query(ctx, s.db, bind(`
+		SELECT gate, EXISTS (SELECT 1 FROM task_queue WHERE id = job_id) FROM task_holders WHERE gate > ? ORDER BY gate LIMIT ?`,
+		*after, limit), positionColumns)
+	if err != nil {
+		return err
+	}
+	if *after = 0; len(holders) == limit {
+		*after = holders[limit-1].Key
+	}
+	holders = slices.DeleteFunc(holders, func(p Position) bool { return p.ID != 0 })
+	return Wakeup{gates: each(holders, func(p Position) int64 { return p.Key })}.leave(ctx, s.db)
 }

@@ -52,7 +52,7 @@ func CompleteIn(ctx context.Context, tx Session, result Result) (woke bool, err 
 			return false, ErrNotOwned
 		}
 		if err == nil {
-			err = wake(ctx, tx, []int64{result.ID})
+			err = wakeInFlow(ctx, tx, []int64{result.ID})
 		}
 	}
 	if err != nil {

@@ -43,7 +43,7 @@ func (s *Store) AddHistory(ctx context.Context, byQueue map[string]*Tally) error
 				span, span, queue, t.Completed, t.Errors, t.Failed, t.Duration.Microseconds()))
 		}
 	}
-	return insertRows(ctx, s.db, `
+	return execRows(ctx, s.db, `
 		INSERT INTO task_history (span, started_at, queue, completed, errors, failed, duration_us) VALUES ?
 		ON DUPLICATE KEY UPDATE
 		    completed = completed + VALUES(completed), errors = errors + VALUES(errors),

@@ -54,13 +54,11 @@ func idTable(ids []int64) fragment {
 	if len(ids) > 0 {
 		values = list(ids)
 	}
-	return jsonTable("id BIGINT", values)
+	return bind("JSON_TABLE('[?]', '$[*]' COLUMNS (id BIGINT PATH '$')) AS ids", values)
 }
 
-// jsonTable is wrapped in a SELECT because MySQL refuses a locking read that has a JSON_TABLE among its own tables.
-func jsonTable(column, values fragment) fragment {
-	return bind("(SELECT * FROM JSON_TABLE('[?]', '$[*]' COLUMNS (? PATH '$')) AS listed) AS ids", values, column)
-}
+// lockable wraps such a table for a locking read, in which MySQL refuses a bare JSON_TABLE.
+func lockable(table fragment) fragment { return bind("(SELECT * FROM ?) AS ids", table) }
 
 // distinct returns the ids in order, each once.
 func distinct(ids []int64) []int64 { return slices.Compact(slices.Sorted(slices.Values(ids))) }

@@ -32,11 +32,12 @@ type Inserter struct {
 
 	// Added counts the rows inserted: a task whose unique key is taken adds none.
 	Added   int
-	batchID int64            // that every task joins, while AddBatch is filling one
-	first   int64            // the id of the first row added
-	last    int64            // and of the last
-	steps   map[string]int64 // the ids of the tasks that had a Step
-	joined  map[int64]bool   // the batches that are locked, and known to be unfinished
+	batchID int64              // that every task joins, while AddBatch is filling one
+	first   int64              // the id of the first row added
+	last    int64              // and of the last
+	steps   map[string]int64   // the ids of the tasks that had a Step
+	joined  map[int64]bool     // the batches that are locked, and known to be unfinished
+	woken   map[[2]string]bool // order keys and limit keys
 }
 
 func (in *Inserter) readSettings(ctx context.Context) error {

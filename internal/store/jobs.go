@@ -124,7 +124,7 @@ func (s *Store) Awaiting(ctx context.Context, parentID int64, isBatch bool, limi
 func (s *Store) Holders(ctx context.Context, job *JobRow, limit int) ([]Link, error) {
 	return readRows(ctx, s, bind(`
 		SELECT job.id, FALSE, FALSE, ?, job.status
-		FROM task_holders AS holder FORCE INDEX (by_gate) STRAIGHT_JOIN task_queue AS job ON job.id = holder.job_id
+		FROM task_holders AS holder FORCE INDEX (PRIMARY) STRAIGHT_JOIN task_queue AS job ON job.id = holder.job_id
 		WHERE holder.gate = ? AND job.id <> ?
 		LIMIT ?`,
 		text("job.kind"), job.gate, job.ID, limit), linkColumns)

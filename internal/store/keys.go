@@ -36,7 +36,7 @@ func (h *keyHash) Scan(value any) error {
 
 // keyTable is idTable for hashes.
 func keyTable(hashes []keyHash) fragment {
-	return jsonTable("hex CHAR(64) CHARACTER SET ascii",
+	return bind("JSON_TABLE('[?]', '$[*]' COLUMNS (hex CHAR(64) CHARACTER SET ascii PATH '$')) AS ids",
 		join(hashes, ",", func(h keyHash) fragment { return fragment(fmt.Sprintf(`"%x"`, h[:])) }))
 }
 
@@ -92,7 +92,7 @@ func (in *Inserter) takeKeys(ctx context.Context, tasks []quern.Task) ([]*unique
 func keyRows(ctx context.Context, on Session, hashes []keyHash, lock fragment) ([]uniqueKey, error) {
 	return query(ctx, on, bind(`
 		SELECT taken.id, taken.job_id FROM ? STRAIGHT_JOIN task_keys AS taken FORCE INDEX (PRIMARY) ON taken.id = UNHEX(ids.hex) ?`,
-		keyTable(hashes), lock), func(k *uniqueKey) []any { return []any{&k.hash, &k.jobID} })
+		lockable(keyTable(hashes)), lock), func(k *uniqueKey) []any { return []any{&k.hash, &k.jobID} })
 }
 
 // lockKeys gives each key a row, so that no gap is locked, and reads its job's id.
@@ -111,10 +111,16 @@ func (in *Inserter) lockKeys(ctx context.Context, keys map[keyHash]*uniqueKey) e
 			}
 		}
 	}
-	err := insertRows(ctx, in.on, `INSERT INTO task_keys (id) VALUES ? ON DUPLICATE KEY UPDATE job_id = job_id`,
-		each(hashes, func(h keyHash) fragment { return "(" + h.literal() + ")" }))
+	// The update changes nothing, but makes the reply tell that a key was there already, even under clientFoundRows.
+	result, err := in.on.ExecContext(ctx, string(bind(`
+		INSERT INTO task_keys (id) VALUES ? ON DUPLICATE KEY UPDATE job_id = LAST_INSERT_ID(job_id + 1) - 1`,
+		list(each(hashes, func(h keyHash) fragment { return "(" + h.literal() + ")" })))))
 	if err != nil {
-		return err
+		return Explain(err)
+	}
+	inserted, _ := result.RowsAffected() // the driver has no error for either
+	if duplicate, _ := result.LastInsertId(); duplicate == 0 && inserted == int64(len(hashes)) {
+		return nil
 	}
 	rows, err := keyRows(ctx, in.on, hashes, "FOR UPDATE")
 	for _, row := range rows {
@@ -156,13 +162,14 @@ func (in *Inserter) readHolders(ctx context.Context, keys map[keyHash]*uniqueKey
 	if len(used) == 0 {
 		return nil
 	}
+	ids := each(slices.Collect(maps.Values(used)), func(k *uniqueKey) int64 { return k.jobID })
 	// The hash is checked because ids start again when the table is truncated.
 	holders, err := query(ctx, in.on, bind(`
 		SELECT ?, job.id, job.status = 'processing'
 		FROM ? STRAIGHT_JOIN task_queue AS job FORCE INDEX (PRIMARY) ON job.id = ids.id
 		WHERE unique_key IS NOT NULL AND ?
 		FOR UPDATE`,
-		hashOfRowsKey, idTable(distinct(each(slices.Collect(maps.Values(used)), func(k *uniqueKey) int64 { return k.jobID }))), holdsKey),
+		hashOfRowsKey, lockable(idTable(distinct(ids))), holdsKey),
 		func(k *uniqueKey) []any { return []any{&k.hash, &k.jobID, &k.running} })
 	for _, holder := range holders {
 		if key := keys[holder.hash]; key != nil && key.jobID == holder.jobID {
@@ -199,7 +206,7 @@ func keepKeys(ctx context.Context, tx Session, byTask []*uniqueKey) error {
 			rows = append(rows, bind("(?, ?)", key.hash.literal(), key.jobID))
 		}
 	}
-	return insertRows(ctx, tx, `INSERT INTO task_keys (id, job_id) VALUES ? ON DUPLICATE KEY UPDATE job_id = VALUES(job_id)`, rows)
+	return execRows(ctx, tx, `INSERT INTO task_keys (id, job_id) VALUES ? ON DUPLICATE KEY UPDATE job_id = VALUES(job_id)`, rows)
 }
 
 // deleteKeys deletes the keys of jobs that are about to be deleted.

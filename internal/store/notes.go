@@ -35,7 +35,7 @@ func keepNotes(ctx context.Context, tx Session, results []Result) error {
 		rows = append(rows, bind("(?, ?, IF(?, UTC_TIMESTAMP(6), NULL), ?, ?)",
 			r.ID, progress, r.Touched, orNull(string(r.Checkpoint)), orNull(string(r.Result))))
 	}
-	return insertRows(ctx, tx, `
+	return execRows(ctx, tx, `
 		INSERT INTO task_progress (job_id, done, total, touched_at, checkpoint, result) VALUES ?
 		ON DUPLICATE KEY UPDATE
 		    done = IFNULL(VALUES(done), done), total = IFNULL(VALUES(total), total), touched_at = IFNULL(VALUES(touched_at), touched_at),

@@ -117,7 +117,7 @@ func TestALongLineOrALargeTableCostsTheAdmitterAndTheOperatorNothing(t *testing.
 		"IF(n % 3, 'blocked', 'completed'), IF(n % 3 = 1, 'long', NULL), IF(n % 3 = 2, 'long', NULL), 5")
 	db.SetMaxOpenConns(1)
 	s, ctx, p := store.New(db.DB.DB), t.Context(), producer.New(db.DB.DB)
-	_, err := s.Admit(ctx, nil, 100) // makes the admitter's row
+	_, err := s.Admit(ctx, store.Wakeup{}, 100) // makes the admitter's row
 	require.NoError(t, err)
 
 	for _, statistics := range []string{"stale", "fresh"} {
@@ -130,11 +130,11 @@ func TestALongLineOrALargeTableCostsTheAdmitterAndTheOperatorNothing(t *testing.
 				kind.New(0, quern.LimitKey(statistics, quern.Limits{Concurrency: 3}))))
 			return err
 		})
-		var firsts []int64
+		var firsts store.Wakeup
 		cheap("patrol", func() (err error) { firsts, err = s.NextBlocked(ctx, new(store.Patrol), 50); return err })
-		require.Less(t, len(firsts), 5)
+		require.Less(t, firsts.Size(), 12)
 		cheap("admit", func() error {
-			round, err := s.Admit(ctx, []int64{1, 2}, 100)
+			round, err := s.Admit(ctx, firsts, 100)
 			require.GreaterOrEqual(t, round.Released, 2)
 			return err
 		})

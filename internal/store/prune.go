@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/quern-queue/quern"
@@ -122,25 +121,26 @@ func deleteByID(ctx context.Context, on Session, table, column fragment, ids []i
 // Leftovers is how far PruneLeftovers has come. The zero value is the start.
 type Leftovers struct {
 	turn  int
-	after [4]int64
+	after [3]int64
+	gate  int64
 	key   keyHash
 }
 
 // PruneLeftovers deletes what jobs that were deleted by hand have left behind, and what has outlived its use.
 // Each call looks at up to limit rows of one table.
 func (s *Store) PruneLeftovers(ctx context.Context, at *Leftovers, limit int) (err error) {
-	tables := append(slices.Clone(sideTables), "task_holders")
 	others := []func() error{
 		func() error { return s.pruneKeys(ctx, &at.key, limit) },
+		func() error { return s.pruneHolders(ctx, &at.gate, limit) },
 		func() error { return s.pruneGates(ctx, limit) },
 		func() error { return s.pruneBatches(ctx, limit) },
 		func() error { return s.pruneHistory(ctx) },
 	}
-	turn := at.turn % (len(tables) + len(others))
-	if at.turn++; turn >= len(tables) {
-		return others[turn-len(tables)]()
+	turn := at.turn % (len(sideTables) + len(others))
+	if at.turn++; turn >= len(sideTables) {
+		return others[turn-len(sideTables)]()
 	}
-	at.after[turn], err = s.pruneOrphans(ctx, tables[turn], at.after[turn], limit)
+	at.after[turn], err = s.pruneOrphans(ctx, sideTables[turn], at.after[turn], limit)
 	return err
 }
 
@@ -169,9 +169,6 @@ func (s *Store) pruneOrphans(ctx context.Context, table fragment, after int64, l
 	}
 	if len(rows) < limit {
 		next = 0
-	}
-	if table == "task_holders" { // which only the admitter writes
-		return next, wake(ctx, s.db, gone)
 	}
 	return next, deleteByID(ctx, s.db, table, "job_id", gone)
 }

@@ -229,7 +229,7 @@ func keepErrors(ctx context.Context, tx Session, results []Result, by string) er
 		}
 	}
 	// A row can exist already if someone truncated task_queue, which starts the ids again.
-	return insertRows(ctx, tx, `
+	return execRows(ctx, tx, `
 		INSERT INTO task_errors (job_id, claim, attempt, worker, failed_at, error) VALUES ?
 		ON DUPLICATE KEY UPDATE
 		    attempt = VALUES(attempt), worker = VALUES(worker), failed_at = VALUES(failed_at), error = VALUES(error)`,

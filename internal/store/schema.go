@@ -56,7 +56,7 @@ var tables = []struct {
 	{11, "task_edges", "job_id, met"},
 	{12, "task_holders", "job_id, gate"},
 	{13, "task_gates", "wake_at"},
-	{14, "task_wakeups", "job_id"},
+	{14, "task_wakeups", "jobs, gates"},
 	{15, "task_queue_summary", "blocked, buried"},
 	{16, "task_failed_jobs", "failed_at, batch_id"},
 	{17, "task_running_jobs", "running_seconds"},

@@ -112,8 +112,8 @@ func exec(ctx context.Context, on Session, statement fragment) (int64, error) {
 	return result.RowsAffected()
 }
 
-// insertRows runs statement, whose one ? stands for rows, as often as it takes to keep within any server's packet.
-func insertRows(ctx context.Context, on Session, statement fragment, rows []fragment) error {
+// execRows runs statement, whose one ? stands for rows, as often as it takes to keep within any server's packet.
+func execRows(ctx context.Context, on Session, statement fragment, rows []fragment) error {
 	for len(rows) > 0 {
 		n, size := 1, len(rows[0])
 		for ; n < len(rows) && size+len(rows[n]) < smallStatement; n++ {

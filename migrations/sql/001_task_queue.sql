@@ -38,7 +38,7 @@ CREATE TABLE IF NOT EXISTS task_queue (
   -- The job's order key or limit key as a number: odd for the first sort and even for the second.
   gate            BIGINT AS (IF(order_key IS NULL AND limit_key IS NULL, NULL,
                     CAST(CONV(LEFT(SHA2(IFNULL(order_key, limit_key), 256), 15), 16, 10) AS SIGNED) * 2 + IF(order_key IS NULL, 2, 1)
-                  )) STORED INVISIBLE,
+                  )) VIRTUAL INVISIBLE,
   -- The order within a status and a queue: priority while pending (1); the gate at which it stands in line, or 0,
   -- while blocked (3); the due time while delayed (2); and otherwise the time of the last change.
   -- Times are microseconds since 1970.

@@ -1,7 +1,10 @@
 -- +goose Up
--- One row a change to a job that may let it, or another, go on. It commits with that change.
+-- One row a change that may let blocked jobs go on, committed with it: JSON arrays of the jobs whose edges, and of the
+-- gates whose lines, are to be looked at. size is their lengths together.
 CREATE TABLE IF NOT EXISTS task_wakeups (
-  id     BIGINT NOT NULL AUTO_INCREMENT,
-  job_id BIGINT NOT NULL,
+  id    BIGINT NOT NULL AUTO_INCREMENT,
+  size  INT NOT NULL,
+  jobs  TEXT NOT NULL,
+  gates TEXT NOT NULL,
   PRIMARY KEY (id)
-) ENGINE = InnoDB ROW_FORMAT = DYNAMIC DEFAULT CHARSET = utf8mb4 COLLATE = utf8mb4_bin COMMENT = 'Quern: jobs for the admitter to look at';
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC DEFAULT CHARSET = utf8mb4 COLLATE = utf8mb4_bin COMMENT = 'Quern: work for the admitter';

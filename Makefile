@@ -27,7 +27,8 @@ example-flashsale: build
 	@$(WITH_SERVER) quern dev -- flashsale
 
 # The programs that tests run, besides the server.
-WITH_TOOLS := php=$$(scripts/need php) && supervisord=$$(scripts/need supervisord) && PATH="$$PATH:$${php%/*}:$${supervisord%/*}" &&
+WITH_TOOLS := for tool in pheanstalk beaneater beanstalkd supervisord chromium promtool; do \
+	path=$$(scripts/need $$tool) && PATH="$$PATH:$${path%/*}" || exit; done &&
 FULL_SCALE := QUERN_FULL_SCALE=1 go test -count=1 -v -timeout=1h $(TESTFLAGS)
 
 # Most tests wait on a server, so more run at once than there are cores.
@@ -37,7 +38,7 @@ test:
 
 # The chaos run, and the fault tests that "make test" scales down, at full size. SEED=n picks another run.
 chaos:
-	@$(WITH_TOOLS) $(WITH_SERVER) $(FULL_SCALE) -run 'HotStatements|LongLine' ./internal/store && \
+	@$(WITH_TOOLS) $(WITH_SERVER) $(FULL_SCALE) -run 'HotStatements|LongLine|RandomCommands' ./internal/store ./internal/beanstalk && \
 		cd e2e && $(FULL_SCALE) -run 'Chaos|Checker|Outage|Deadlock|Snapshot|Pruner' .
 
 chaos-cluster:
@@ -54,4 +55,5 @@ lint:
 
 bench:
 	@mysqld=$$(scripts/need mysql) && mariadbd=$$(scripts/need mariadb) && postgres=$$(scripts/need postgres) && \
-		cd bench && go run . -mysqld "$$mysqld" -mariadbd "$$mariadbd" -postgres "$$postgres" $(BENCHFLAGS)
+		beanstalkd=$$(scripts/need beanstalkd) && cd bench && \
+		go run . -beanstalkd "$$beanstalkd" -mysqld "$$mysqld" -mariadbd "$$mariadbd" -postgres "$$postgres" $(BENCHFLAGS)

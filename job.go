@@ -16,6 +16,7 @@ type Job struct {
 	MaxAttempts int
 	Timeout     time.Duration
 	AvailableAt time.Time // when the job became due, in UTC
+	Rescues     int       // how often in a row its worker has died, or lost its connection, while holding it
 	BatchID     int64     // 0 if it is in no batch
 	Meta        map[string]string
 }

@@ -1,4 +1,4 @@
-// Package admin inspects and changes jobs, queues, workers and batches. Package scheduler does that for schedules.
+// Package admin inspects and changes jobs, queues, workers, batches and schedules.
 //
 // Its results encode as the JSON that the commands print. Their times are by the database's clock, in UTC.
 package admin
@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	// ErrNotFound is wrapped by the error for a job or a batch that does not exist.
+	// ErrNotFound is wrapped by the error for a job, a batch or a schedule that does not exist.
 	ErrNotFound = errors.New("not found")
 	// ErrRefused is wrapped by the error for a request that is malformed, or for a job whose status does not allow it.
 	ErrRefused = errors.New("refused")
@@ -33,6 +33,8 @@ type sorted struct {
 }
 
 func (e sorted) Is(target error) bool { return target == e.sort }
+
+func (e sorted) Unwrap() error { return e.error }
 
 func notFoundf(format string, args ...any) error {
 	return sorted{fmt.Errorf(format, args...), ErrNotFound}

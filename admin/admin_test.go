@@ -80,16 +80,16 @@ func TestCountsAreExactUnderAHundredThousandRowsAndCappedBeyond(t *testing.T) {
 	t.Parallel()
 	db := testdb.New(t)
 	a := open(db)
-	counts := func(read func(context.Context) (admin.Stats, error)) string {
-		stats, err := read(t.Context())
+	counts := func(exact ...quern.Status) string {
+		stats, err := a.Stats(t.Context(), exact...)
 		require.NoError(t, err)
 		return fmt.Sprint(stats.Queues[0].Completed, stats.Queues[0].Failed, stats.Queues[0].Capped)
 	}
 	db.Fill(99_999, "status", "IF(n <= 10000, 'failed', 'completed')")
-	require.Equal(t, "89999 10000 []", counts(a.Stats))
+	require.Equal(t, "89999 10000 []", counts())
 	db.Do("INSERT INTO task_queue (status, params) VALUES ('completed', 'needle')")
-	require.Equal(t, "10000 10000 [completed]", counts(a.Stats))
-	require.Equal(t, "90000 10000 []", counts(a.ExactStats))
+	require.Equal(t, "10000 10000 [completed]", counts())
+	require.Equal(t, "90000 10000 []", counts(quern.Completed))
 
 	db.Do("UPDATE task_queue SET params = 'needle' WHERE id = 7")
 	require.Len(t, listAll(t, a, admin.Filter{Params: "NEEDLE"}, 5), 2)
@@ -198,6 +198,17 @@ func TestABulkRetryTakesTheOldestFirstWaitsForALockAndTakesNoJobTwice(t *testing
 	}})
 	require.NoError(t, err)
 	require.EqualValues(t, 2300, count)
+}
+
+func TestABulkCancelFindsAJobThatMovedBehindItsScan(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t)
+	db.Fill(2, "status", "IF(n = 1, 'pending', 'processing')")
+	_, err := open(db).Cancel(t.Context(), admin.Selection{All: &admin.Filter{}, Progress: func(int64) {
+		db.Do("UPDATE task_queue SET status = 'delayed' WHERE status = 'processing'")
+	}})
+	require.NoError(t, err)
+	db.AwaitStatuses("cancelled 2")
 }
 
 func TestTheDoctorFindsNothingOnASoundServerAndEachFaultOnceItIsThere(t *testing.T) {

@@ -14,7 +14,8 @@ type Batch struct {
 	ID   int64  `json:"id"`
 	Name string `json:"name"`
 	// Status is "open" until it is sealed, and "running" while any job waits or runs. Then it is "failed" if any has
-	// failed or is buried, or else "cancelled" if any was cancelled or deleted, or else "succeeded".
+	// failed or is buried, or else "cancelled" if it or any job was cancelled or deleted,
+	// or else "succeeded".
 	Status      string    `json:"status"`
 	Jobs        int64     `json:"jobs"`
 	Unfinished  int64     `json:"unfinished"`
@@ -43,14 +44,17 @@ func (a *Admin) Batches(ctx context.Context, name string, before int64, limit in
 
 // FindBatch returns the id of the batch that text names: by its id, or else the newest of that name.
 func (a *Admin) FindBatch(ctx context.Context, text string) (int64, error) {
-	if id, err := strconv.ParseInt(text, 10, 64); err == nil {
-		return id, nil
+	id, _ := strconv.ParseInt(text, 10, 64) // no batch has the id 0
+	switch found, err := a.store.FindBatches(ctx, id, text); {
+	case err != nil:
+		return 0, err
+	case len(found) == 0:
+		return 0, notFoundf("no batch has the id or the name %q", text)
+	case len(found) > 1:
+		return 0, refusedf("%q is the id of one batch and the name of batch %d: use 0%[1]s for the first, or that id", text, found[1])
+	default:
+		return found[0], nil
 	}
-	id, err := a.store.NewestBatch(ctx, text)
-	if err == nil && id == 0 {
-		err = notFoundf("there is no batch named %q", text)
-	}
-	return id, err
 }
 
 // Batch returns one batch.
@@ -97,7 +101,10 @@ func (a *Admin) RetryBatch(ctx context.Context, id int64) (int64, error) {
 // CancelBatch seals a batch and cancels all its jobs that have not completed, and returns how many.
 // Its OnFinish follow-up then runs, and its OnSuccess follow-up is cancelled.
 func (a *Admin) CancelBatch(ctx context.Context, id int64) (total int64, _ error) {
-	if err := a.SealBatch(ctx, id); err != nil {
+	if _, err := a.Batch(ctx, id); err != nil {
+		return 0, err
+	}
+	if err := a.store.CallOffBatch(ctx, id); err != nil {
 		return 0, err
 	}
 	for { // since its running jobs may be adding others

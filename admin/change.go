@@ -15,8 +15,9 @@ import (
 type Selection struct {
 	// IDs are checked first: if one is unknown, or its status does not allow the change, nothing is changed.
 	IDs []int64
-	// All is worked through, oldest first, in short transactions that leave workers most of the server's time.
-	// Jobs enqueued meanwhile are left alone. After an error, what was changed stays changed.
+	// All is worked through, status by status and from the front of each, in short transactions that leave workers
+	// most of the server's time. Jobs enqueued meanwhile are left alone.
+	// After an error, what was changed stays changed.
 	All *Filter
 	// Limit stops All after so many jobs, unless it is 0.
 	Limit int64
@@ -44,7 +45,7 @@ func (a *Admin) Bury(ctx context.Context, jobs Selection) (int64, error) {
 }
 
 // Delete removes jobs, with their errors and results. A running job must be cancelled first.
-// A filter with no status picks all others.
+// A filter with no status picks all others. A completed job stays until its batch has ended.
 func (a *Admin) Delete(ctx context.Context, jobs Selection) (int64, error) {
 	return a.change(ctx, verb{&store.Delete, "deleted", store.Delete.From}, jobs)
 }
@@ -131,7 +132,7 @@ func (c *change) byID(ctx context.Context) error {
 		return err
 	}
 	if missed := int64(len(ids)) - c.count; missed > 0 {
-		return refusedf("%d of the jobs changed their status meanwhile, and were not %s", missed, c.past)
+		return refusedf("%d of the jobs were not %s: their status changed meanwhile, or they have completed in a batch that has yet to end", missed, c.past)
 	}
 	return nil
 }
@@ -156,26 +157,33 @@ func (c *change) prepare() (err error) {
 func (c *change) full() bool { return c.Limit > 0 && c.count >= c.Limit }
 
 func (c *change) byFilter(ctx context.Context, pace func(time.Time) error) error {
-	// Workers move jobs from one status to another, and so behind the scan. Further passes find those.
-	passes := 1
-	if !c.DryRun && c.Operation != &store.Retry && slices.ContainsFunc(c.search.Statuses, func(s quern.Status) bool { return !s.Finished() }) {
-		passes = 5
+	scan := c.store.Scan(c.search)
+	for scan.OldestFirst = true; !scan.Done() && !c.full(); {
+		start := time.Now()
+		matched, looked, err := scan.Next(ctx, changeStep)
+		if err == nil {
+			err = c.apply(ctx, convert(matched, func(cursor store.Cursor) int64 { return cursor.ID }))
+		}
+		if err == nil && !c.DryRun && looked > 0 {
+			err = pace(start)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	for pass, before := 0, int64(-1); pass < passes && c.count > before; pass++ {
-		before = c.count
-		scan := c.store.Scan(c.search)
-		for scan.OldestFirst = true; !scan.Done() && !c.full(); {
-			start := time.Now()
-			matched, _, err := scan.Next(ctx, changeStep)
-			if err == nil {
-				err = c.apply(ctx, convert(matched, func(cursor store.Cursor) int64 { return cursor.ID }))
-			}
-			if err == nil && !c.DryRun && len(matched) > 0 {
-				err = pace(start)
-			}
-			if err != nil {
-				return err
-			}
+	// Workers move jobs from one status to another, and so behind the scan.
+	moving := c.search
+	moving.Statuses = slices.DeleteFunc(slices.Clone(moving.Statuses), quern.Status.Finished)
+	for !c.DryRun && c.Operation != &store.Retry && len(moving.Statuses) > 0 && !c.full() {
+		if err := c.awaitLocked(ctx); err != nil {
+			return err
+		}
+		ids, err := c.store.Remaining(ctx, moving, c.start, 20*changeStep)
+		if err == nil {
+			err = c.apply(ctx, ids)
+		}
+		if err != nil || len(ids) == 0 {
+			return err
 		}
 	}
 	return c.awaitLocked(ctx)
@@ -191,7 +199,7 @@ func (c *change) apply(ctx context.Context, ids []int64) error {
 		if !c.DryRun {
 			var locked []int64
 			var err error
-			if changed, locked, err = c.store.Operate(ctx, c.Operation, ids[:n], c.search, c.start); err != nil {
+			if changed, locked, err = c.store.Operate(ctx, c.Operation, ids[:n], c.search, &c.start); err != nil {
 				return err
 			}
 			c.locked = append(c.locked, locked...)

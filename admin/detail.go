@@ -154,8 +154,7 @@ func (d *JobDetail) explain(row *store.JobRow, touchedAt time.Time, workers []st
 		}
 		d.Worker = new(workerOf(workers[i]))
 		if timeout := cmp.Or(row.Timeout, workers[i].Timeout(row.Kind)); timeout > 0 {
-			since := min(row.Now.Sub(row.UpdatedAt), row.Now.Sub(touchedAt))
-			d.SecondsLeft = new(max(timeout-since, 0).Seconds())
+			d.SecondsLeft = new(max(timeout-row.Running(touchedAt), 0).Seconds())
 		}
 	case quern.Blocked:
 		d.WaitsFor = d.blockage(row.Waits)
@@ -166,7 +165,7 @@ func (d *JobDetail) explain(row *store.JobRow, touchedAt time.Time, workers []st
 		switch {
 		case queue.Paused:
 			d.WaitsFor = "its queue, which is paused"
-		case !slices.ContainsFunc(workers, func(w store.WorkerRow) bool { return !w.Silent && w.Takes(row.Queue, row.Kind) }):
+		case !slices.ContainsFunc(workers, func(w store.WorkerRow) bool { return !w.Silent && !w.Restart && w.Takes(row.Queue, row.Kind) }):
 			d.WaitsFor = "a worker that serves its queue and has a handler for its kind; none is live"
 		case row.Status == quern.Pending && queue.Limits != quern.Limits{}:
 			d.WaitsFor = "its turn under its queue's limits"
@@ -195,7 +194,7 @@ func (d *JobDetail) blockage(waits bool) string {
 	case d.OrderKey != "" || waits:
 		return "any live worker to let it through"
 	}
-	return "someone to set it to pending, since it was blocked by hand"
+	return "someone to set it to pending in SQL, since an edit has left it blocked with no key and no parent"
 }
 
 // Wait returns a job once it has completed, failed, or been buried or cancelled. Which of those, its Status says.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/internal/store"
 	"github.com/quern-queue/quern/internal/timetext"
 )
@@ -52,7 +53,7 @@ func (a *Admin) Doctor(ctx context.Context) []Finding {
 	}{
 		{"server", e.server, true}, {"settings", e.settings, false}, {"durability", e.durability, false}, {"purge", e.purge, false},
 		{"schema", e.schema, true}, {"privileges", e.privileges, false},
-		{"workers", e.workers, false}, {"schedules", e.schedules, false}, {"due times", e.dueTimes, false},
+		{"jobs", e.workers, false}, {"schedules", e.schedules, false}, {"due times", e.dueTimes, false},
 	} {
 		e.check = check.name
 		before := len(e.findings)
@@ -142,7 +143,7 @@ func (e *examination) workers(ctx context.Context) (string, error) {
 		return "", err
 	}
 	for _, unserved := range stats.Unserved {
-		cure := `add a handler for the kind and restart the workers, or cancel the jobs with "quern jobs cancel --all --kind"`
+		cure := `add a handler for the kind and restart the workers, or cancel the jobs with "quern jobs cancel --all --kind KIND"`
 		if unserved.NoWorker {
 			cure = `start "quern work" with a handler in that queue, or with --queue`
 		}
@@ -150,10 +151,13 @@ func (e *examination) workers(ctx context.Context) (string, error) {
 	}
 	for _, queue := range stats.Queues {
 		if queue.Paused {
-			e.report(Note, `"quern queues resume" ends that`, "queue %q is paused", queue.Name)
+			e.report(Note, `"quern queues resume QUEUE" ends that`, "queue %q is paused", queue.Name)
 		}
-		if failed, capped := queue.Count("failed"); failed > 0 {
-			e.report(Note, `see them with "quern jobs list --status failed"`, "queue %q has %d%s failed jobs", queue.Name, failed, map[bool]string{true: "+"}[capped])
+		for _, status := range []quern.Status{quern.Failed, quern.Blocked} {
+			if jobs, capped := queue.Count(status); jobs > 0 {
+				e.report(Note, fmt.Sprintf(`"quern jobs list --status %s" lists them, and "quern jobs show" says why`, status),
+					"queue %q has jobs that are %s: %d%s", queue.Name, status, jobs, map[bool]string{true: "+"}[capped])
+			}
 		}
 	}
 	workers, err := e.Workers(ctx)
@@ -161,14 +165,14 @@ func (e *examination) workers(ctx context.Context) (string, error) {
 	for _, w := range workers {
 		if w.State == "silent" {
 			e.report(Note, "any live worker rescues its jobs once its lease has run out", "worker %s:%d has gone silent", w.Host, w.PID)
-		} else {
-			live++
+		} else if live++; w.State == "restarting" {
+			e.report(Note, "", "worker %s:%d takes no jobs until its running ones have finished and it has restarted", w.Host, w.PID)
 		}
 	}
 	if live == 0 && err == nil && slices.ContainsFunc(stats.Queues, func(q QueueStats) bool { return q.Blocked+q.Processing > 0 }) {
 		e.report(Problem, `start "quern work"`, "jobs are blocked or processing, and no worker is live to move them on")
 	}
-	return fmt.Sprintf("%d live, and no job that is ready lacks one", live), err
+	return fmt.Sprintf("none that is ready lacks a worker, of which %d are live", live), err
 }
 
 func (e *examination) schedules(ctx context.Context) (string, error) {
@@ -176,7 +180,7 @@ func (e *examination) schedules(ctx context.Context) (string, error) {
 	for _, row := range rows {
 		switch cause, _, _ := strings.Cut(row.LastError, "\n"); {
 		case row.Paused:
-			e.report(Note, `"quern schedule resume" ends that`, "schedule %q is paused", row.Name)
+			e.report(Note, `"quern schedule resume NAME" ends that`, "schedule %q is paused", row.Name)
 		case row.Failures > 0:
 			e.report(Problem, `mend the cause; "quern schedule trigger --dry-run" tries it`, "schedule %q is failing: %.200s", row.Name, cause)
 		case !row.NextAt.IsZero() && row.Now.Sub(row.NextAt) > time.Minute && row.TendedUntil.Before(row.Now):

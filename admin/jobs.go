@@ -20,6 +20,8 @@ type Filter struct {
 	BatchID     int64
 	// Error is part of the last error, and Params of the params, in any case.
 	Error, Params string
+	// Cause is that of a [FailureGroup].
+	Cause string
 	// Since and Until bound the time of the last change of status.
 	Since, Until time.Time
 }
@@ -34,7 +36,7 @@ func (f Filter) search() (store.Search, error) {
 			statuses = append(statuses, status)
 		}
 	}
-	for _, text := range []string{f.Queue, f.Kind, f.Error, f.Params} {
+	for _, text := range []string{f.Queue, f.Kind, f.Error, f.Params, f.Cause} {
 		if !utf8.ValidString(text) || len(text) > 1000 {
 			return store.Search{}, refusedf("the filter %.40q is not UTF-8, or is over 1,000 bytes", text)
 		}
@@ -144,7 +146,7 @@ func (a *Admin) Jobs(ctx context.Context, filter Filter, limit int, after string
 		if err != nil {
 			return Page{}, err
 		}
-		if found, page.Scanned = append(found, matched...), page.Scanned+looked; looked == step && time.Since(stepStart) < searchBudget/8 {
+		if found, page.Scanned = append(found, matched...), page.Scanned+looked; looked > 0 && time.Since(stepStart) < searchBudget/8 {
 			step = min(3*step, 10_000)
 		}
 	}

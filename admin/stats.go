@@ -89,13 +89,8 @@ func (q QueueStats) Count(status quern.Status) (jobs int64, capped bool) {
 }
 
 // Stats is quick on a table of any size. Its counts are exact while that has under 100,000 rows, and beyond that stop
-// at 10,000 each.
-func (a *Admin) Stats(ctx context.Context) (Stats, error) { return a.stats(ctx, false) }
-
-// ExactStats counts every job, which reads the whole index.
-func (a *Admin) ExactStats(ctx context.Context) (Stats, error) { return a.stats(ctx, true) }
-
-func (a *Admin) stats(ctx context.Context, exact bool) (Stats, error) {
+// at 10,000 each, except for the statuses given as exact: those take about a second for some millions.
+func (a *Admin) Stats(ctx context.Context, exact ...quern.Status) (Stats, error) {
 	heads, err := a.store.Heads(ctx, nil, quern.Statuses()...)
 	if err != nil {
 		return Stats{}, err

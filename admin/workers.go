@@ -15,7 +15,7 @@ type Worker struct {
 	PID     int      `json:"pid"`
 	Version string   `json:"version"`
 	Queues  []string `json:"queues"`
-	Kinds   []string `json:"kinds"`
+	Kinds   []string `json:"kinds"` // none for "quern beanstalkd", whose clients take any
 	Slots   int      `json:"slots"`
 	Busy    int      `json:"busy"` // slots, as of its last heartbeat
 	// State is "live"; "restarting" while it finishes its jobs in order to exit; or "silent" once half its lease has
@@ -41,9 +41,10 @@ func (a *Admin) Workers(ctx context.Context) ([]Worker, error) {
 	return convert(rows, workerOf), err
 }
 
+// liveWorkers returns those that are taking jobs.
 func (a *Admin) liveWorkers(ctx context.Context) ([]store.WorkerRow, error) {
 	rows, err := a.store.Workers(ctx)
-	return slices.DeleteFunc(rows, func(w store.WorkerRow) bool { return w.Silent }), err
+	return slices.DeleteFunc(rows, func(w store.WorkerRow) bool { return w.Silent || w.Restart }), err
 }
 
 // RestartWorkers asks the workers that serve a queue, or all if queue is "", to finish their running jobs, however
@@ -53,7 +54,9 @@ func (a *Admin) RestartWorkers(ctx context.Context, queue string) ([]Worker, err
 	if err != nil {
 		return nil, err
 	}
-	rows = slices.DeleteFunc(rows, func(w store.WorkerRow) bool { return queue != "" && !slices.Contains(w.Queues, queue) })
+	rows = slices.DeleteFunc(rows, func(w store.WorkerRow) bool {
+		return len(w.Kinds) == 0 || queue != "" && !slices.Contains(w.Queues, queue) // a protocol server has no code to reload
+	})
 	for i := range rows {
 		rows[i].Restart = true
 	}

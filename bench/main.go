@@ -17,12 +17,14 @@ import (
 )
 
 var (
-	mysqld   = flag.String("mysqld", "", "path of MySQL's server")
-	mariadbd = flag.String("mariadbd", "", "path of MariaDB's server")
-	postgres = flag.String("postgres", "", "path of PostgreSQL's server")
-	rounds   = flag.Int("rounds", 3, "runs of each contender; the median counts")
-	only     = flag.String("only", "", "measure only the contenders whose \"scenario/name\" matches this regular expression")
-	profile  = flag.String("cpuprofile", "", "write a CPU profile of this process to the file")
+	mysqld     = flag.String("mysqld", "", "path of MySQL's server")
+	mariadbd   = flag.String("mariadbd", "", "path of MariaDB's server")
+	postgres   = flag.String("postgres", "", "path of PostgreSQL's server")
+	beanstalkd = flag.String("beanstalkd", "", "path of beanstalkd")
+	large      = flag.Bool("large", false, "in place of the scenarios, operate a table of six million rows")
+	rounds     = flag.Int("rounds", 3, "runs of each contender; the median counts")
+	only       = flag.String("only", "", "measure only the contenders whose \"scenario/name\" matches this regular expression")
+	profile    = flag.String("cpuprofile", "", "write a CPU profile of this process to the file")
 )
 
 // scenario is one sort of work, and those who do it.
@@ -49,7 +51,7 @@ func main() {
 func run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	ctx, cancel := context.WithTimeout(ctx, time.Hour)
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Hour)
 	defer cancel()
 	wanted, err := regexp.Compile(*only)
 	if err != nil {
@@ -71,6 +73,9 @@ func run() error {
 	defer s.close()
 	if err != nil {
 		return err
+	}
+	if *large {
+		return operateLargeTables(ctx, s, wanted)
 	}
 	fmt.Printf("%d cores, %s; median of %d, in jobs a second\n", runtime.NumCPU(), runtime.Version(), *rounds)
 	for _, sc := range scenarios(s) {

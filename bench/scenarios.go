@@ -54,6 +54,9 @@ func scenarios(s *servers) []scenario {
 		flowScenario(s),
 		longLineScenario(s),
 		rateScenario(s),
+		protocolScenario(s, 1, 1500),
+		protocolScenario(s, 16, 10_000),
+		protocolScenario(s, 128, 30_000),
 	}
 }
 

@@ -35,6 +35,8 @@ type App struct {
 	ProducerMiddleware []producer.Middleware
 	// Commands are added beside the built-in ones. They can call [DB].
 	Commands []*cobra.Command
+	// Extend, if it is not nil, may change any command before the command line is read.
+	Extend func(root *cobra.Command)
 }
 
 // Main runs the command that os.Args names, and exits with 0 on success, 1 on failure and 2 on misuse.
@@ -94,6 +96,9 @@ func (s *session) rootCommand(name string) *cobra.Command {
 	root.AddCommand(s.migrateCommand(), s.enqueueCommand(), s.workCommand(), s.scheduleCommand(), s.statsCommand(),
 		s.jobsCommand(), s.queuesCommand(), s.workersCommand(), s.batchesCommand(), s.pruneCommand(), s.doctorCommand(), versionCommand())
 	root.AddCommand(s.app.Commands...)
+	if s.app.Extend != nil {
+		s.app.Extend(root)
+	}
 	return root
 }
 
@@ -107,5 +112,8 @@ func group(name, short string) *cobra.Command {
 
 // misuse is an error in how a command was called.
 type misuse struct{ error }
+
+// Misuse marks an error as one in how a command was called, for which the program exits with 2.
+func Misuse(err error) error { return misuse{err} }
 
 func misusef(format string, args ...any) error { return misuse{fmt.Errorf(format, args...)} }

@@ -89,7 +89,7 @@ if this program or its config has one.`,
 	flags.StringVar(&e.fromSQL, "from-sql", "", "enqueue a job for each row of this `SELECT`, with the row as a JSON object")
 	flags.StringVar(&e.workflow, "workflow", "", `in place of KIND, a `+"`file`"+` of lines such as {"step":"b","kind":"k","params":{},"after":["a"]}; prints their ids`)
 	flags.BoolVar(&e.wait, "wait", false, "wait for the job or the batch to end, print the job's result, and exit with 1 unless it succeeded")
-	durationFlag(flags, &e.waitTimeout, "wait-timeout", "stop waiting after this long, and exit with 1; the job goes on")
+	durationFlag(flags, &e.waitTimeout, "wait-timeout", "the same as --wait, but exit with 1 after this long; the job goes on")
 	readOptions := taskFlags(cmd)
 	flags.StringVar(&e.batch.Name, "batch", "", "make the jobs a batch of this `name`")
 	flags.StringVar(&e.onFinish, "on-finish", "", "run a job of this `kind` once all of the batch's have finished")
@@ -157,8 +157,6 @@ func (e *enqueueing) enqueue(ctx context.Context, args []string) (result enqueue
 		id, err := admin.New(e.pool).FindBatch(ctx, e.join)
 		if err != nil {
 			return result, err
-		} else if id <= 0 {
-			return result, misusef("--join: %d is no batch's id", id)
 		}
 		e.options = append(e.options, quern.InBatch(id))
 	}
@@ -171,7 +169,7 @@ func (e *enqueueing) enqueue(ctx context.Context, args []string) (result enqueue
 	p := producer.New(e.pool, e.app.ProducerMiddleware...)
 	switch {
 	case e.given("batch"):
-		return e.enqueueBatch(ctx, p, tasks)
+		return e.enqueueBatch(ctx, tasks)
 	case e.given("from-file") || e.given("from-sql"):
 		count, err := p.EnqueueSeq(ctx, withProgress(tasks))
 		return enqueued{Count: &count}, err
@@ -183,7 +181,9 @@ func (e *enqueueing) enqueue(ctx context.Context, args []string) (result enqueue
 		}
 		all = append(all, task)
 	}
-	if e.given("workflow") {
+	if len(all) == 0 {
+		return result, fmt.Errorf("%s has no steps", e.workflow)
+	} else if e.given("workflow") {
 		result.IDs, err = p.EnqueueMany(ctx, all)
 		return result, err
 	}
@@ -191,7 +191,7 @@ func (e *enqueueing) enqueue(ctx context.Context, args []string) (result enqueue
 	return enqueued{ID: &id}, err
 }
 
-func (e *enqueueing) enqueueBatch(ctx context.Context, p *producer.Producer, tasks iter.Seq2[quern.Task, error]) (enqueued, error) {
+func (e *enqueueing) enqueueBatch(ctx context.Context, tasks iter.Seq2[quern.Task, error]) (enqueued, error) {
 	if e.given("on-finish") {
 		e.batch.OnFinish = new(e.kind(e.onFinish).New(nil))
 	}
@@ -201,11 +201,32 @@ func (e *enqueueing) enqueueBatch(ctx context.Context, p *producer.Producer, tas
 	if err := e.batch.Validate(); err != nil {
 		return enqueued{}, misuse{err}
 	}
-	batch, err := p.EnqueueBatch(ctx, e.batch, withProgress(tasks))
+	// What is printed is the same as without a batch, so that a script never takes a count for an id.
+	var result enqueued
+	noteIDs := func(next producer.EnqueueFunc) producer.EnqueueFunc {
+		return func(ctx context.Context, tasks []quern.Task) ([]int64, error) {
+			ids, err := next(ctx, tasks)
+			if !e.given("from-file") && !e.given("from-sql") {
+				result.IDs = append(result.IDs, ids...)
+			}
+			return ids, err
+		}
+	}
+	batch, err := producer.New(e.pool, append(slices.Clip(e.app.ProducerMiddleware), noteIDs)...).EnqueueBatch(ctx, e.batch, withProgress(tasks))
 	if err == nil {
 		e.logger().Info("batch enqueued", "batch_id", batch.ID)
 	}
-	return enqueued{Count: &batch.Jobs, BatchID: batch.ID}, err
+	for _, followUp := range []*quern.Task{e.batch.OnFinish, e.batch.OnSuccess} {
+		if followUp != nil && len(result.IDs) > 0 {
+			result.IDs = result.IDs[:len(result.IDs)-1]
+		}
+	}
+	if result.BatchID = batch.ID; len(result.IDs) == 0 {
+		result.Count = &batch.Jobs
+	} else if !e.given("workflow") {
+		result.ID, result.IDs = &result.IDs[0], nil
+	}
+	return result, err
 }
 
 // tasks returns what the arguments and flags say is to be enqueued.

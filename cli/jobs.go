@@ -2,8 +2,10 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -60,16 +62,16 @@ func filterFlags(flags *pflag.FlagSet) func(context.Context, *admin.Admin) (admi
 		}
 		for name, target := range times {
 			text := flags.Lookup(name).Value.String()
-			if ago, err := timetext.ParseDuration(text); err == nil {
+			if _, err := strconv.ParseFloat(strings.TrimSpace(text), 64); err == nil {
+				return filter, misusef("--%s: %s could be a date or seconds: write a time as 2027-02-18, or a duration as %[2]ss", name, text)
+			} else if ago, err := timetext.ParseDuration(text); err == nil {
 				*target = time.Now().Add(-ago)
 			} else if *target, err = timetext.ParseTime(text, time.Local); err != nil && text != "" {
 				return filter, misusef("--%s: %w, or give a duration such as 2h", name, err)
 			}
 		}
 		if *batch != "" {
-			if filter.BatchID, err = a.FindBatch(ctx, *batch); err == nil && filter.BatchID <= 0 {
-				err = misusef("--batch: %s is no batch's id", *batch)
-			}
+			filter.BatchID, err = a.FindBatch(ctx, *batch)
 		}
 		return filter, err
 	}
@@ -126,7 +128,7 @@ func (s *session) jobsChangeCommand(c jobsChange) *cobra.Command {
 		Long: c.short + `.
 
 If an id is unknown or its job is in the wrong status, nothing is changed. --all works through the jobs that the
-filters pick, oldest first, in short transactions. Without --status it picks ` + c.byDefault + ".",
+filters pick, status by status, in short transactions. Without --status it picks ` + c.byDefault + ".",
 		Example: fmt.Sprintf("  quern jobs %s 12 13\n  quern jobs %[1]s --all %s", c.verb, c.example),
 	}
 	var selection admin.Selection
@@ -157,6 +159,9 @@ filters pick, oldest first, in short transactions. Without --status it picks ` +
 				trial := selection
 				trial.DryRun = true
 				count, err := c.apply(a, ctx, trial)
+				if selection.Limit = count; err == nil && count == 0 { // no more are changed than were agreed to
+					err = errors.New("the filters pick no job")
+				}
 				return fmt.Sprintf("%s will be %s. Go on?", plural(count, "job"), c.past), err
 			})
 		}

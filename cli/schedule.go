@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/quern-queue/quern/admin"
 	"github.com/quern-queue/quern/internal/timetext"
 	"github.com/quern-queue/quern/scheduler"
 	"github.com/quern-queue/quern/worker"
@@ -74,7 +75,7 @@ func (s *session) scheduleRunCommand() *cobra.Command {
 }
 
 type scheduleList struct {
-	Schedules []scheduler.State `json:"schedules"`
+	Schedules []admin.Schedule `json:"schedules"`
 }
 
 func (s *session) scheduleListCommand() *cobra.Command {

@@ -36,12 +36,17 @@ type sessionKey struct{}
 // DB returns a pool on the database that the flags, the variables or the config file name.
 // It is for [App.Commands], and is closed when the command ends.
 func DB(cmd *cobra.Command) (*sql.DB, error) {
-	s, ok := cmd.Context().Value(sessionKey{}).(*session)
-	if !ok {
-		return nil, errors.New("cli.DB works only in a command that cli.Main runs")
-	}
-	return s.db()
+	return sessionOf(cmd).db()
 }
+
+// MySQL returns the description of that database, for a command that opens its own pool.
+func MySQL(cmd *cobra.Command) (*mysql.Config, error) { return sessionOf(cmd).database() }
+
+// Logger returns a logger as the flags describe it.
+func Logger(cmd *cobra.Command) *slog.Logger { return sessionOf(cmd).logger() }
+
+// sessionOf panics in a command that Main is not running.
+func sessionOf(cmd *cobra.Command) *session { return cmd.Context().Value(sessionKey{}).(*session) }
 
 func (s *session) close() {
 	if s.pool != nil {

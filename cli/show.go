@@ -93,8 +93,8 @@ func jobText(job admin.JobDetail) string {
 	s.addIf(!job.UniqueUntil.IsZero(), "", "held until %s", localTime(job.UniqueUntil))
 	s.addIf(job.OrderKey != "", "Order key", "%q", job.OrderKey)
 	s.addIf(job.LimitKey != "", "Limit key", "%q, concurrency %s, rate %s", job.LimitKey, limitCell(job.Concurrency), cmp.Or(job.Rate, "-"))
-	s.addLinks("After", job.Parents)
-	s.addLinks("Before", job.Children)
+	s.addLinks("Parents", job.Parents)
+	s.addLinks("Children", job.Children)
 	for _, key := range slices.Sorted(maps.Keys(job.Meta)) {
 		s.add("Meta", printable(key+"="+job.Meta[key]))
 	}

@@ -41,10 +41,11 @@ Once the table has 100,000 rows, each count stops at 10,000 and is marked with +
 		if err != nil {
 			return err
 		}
-		read := admin.New(db).Stats
+		var uncapped []quern.Status
 		if *exact {
-			read = admin.New(db).ExactStats
+			uncapped = quern.Statuses()
 		}
+		read := func(ctx context.Context) (admin.Stats, error) { return admin.New(db).Stats(ctx, uncapped...) }
 		if *watch {
 			return s.watchStats(cmd.Context(), read, report)
 		}

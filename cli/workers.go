@@ -48,6 +48,9 @@ new code. They stop claiming within about a second. The command does not wait fo
 				return workerList{}, misusef("--queue is empty")
 			}
 			workers, err := a.RestartWorkers(ctx, *queue)
+			if err == nil && len(workers) == 0 {
+				s.logger().Warn("no worker is running, or none serves that queue")
+			}
 			return workerList{workers}, err
 		})
 

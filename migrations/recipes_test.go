@@ -37,6 +37,7 @@ func scene(t *testing.T) *testdb.DB {
 	db := testdb.New(t)
 	db.Do(`INSERT INTO task_queue (queue, status, delay_seconds, order_key, worker_id) VALUES
 		('mail', 'failed', 0, NULL, 0), ('mail', 'processing', 0, NULL, 9), ('mail', 'delayed', 900, NULL, 0), ('mail', 'buried', 0, NULL, 0), ('mail', 'failed', 0, 'k', 0)`)
+	db.Do("UPDATE task_queue SET updated_at = '2026-01-01'")
 	db.Do(`INSERT INTO task_workers (id, host, pid, version, queues, kinds, slots, lease_ms, started_at, heartbeat_at)
 		VALUES (9, 'web1', 77, '', '[]', '[]', 1, 1000, '2020-01-01', '2020-01-01')`)
 	db.Do(`INSERT INTO task_schedules (name, cron, timezone) VALUES ('class-end', '@daily', 'UTC')`)

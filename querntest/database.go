@@ -11,6 +11,7 @@ import (
 	"github.com/quern-queue/quern/admin"
 	"github.com/quern-queue/quern/internal/dsn"
 	"github.com/quern-queue/quern/internal/localdb"
+	"github.com/quern-queue/quern/internal/store"
 	"github.com/quern-queue/quern/migrations"
 	"github.com/quern-queue/quern/worker"
 )
@@ -105,10 +106,10 @@ func (db *Database) Drain(register func(*worker.Worker)) {
 	must(db.t, w.Run(db.t.Context()))
 }
 
-// SkipDelays makes every delayed job, and every retry, ready now. It returns how many there were.
+// SkipDelays makes every delayed job, and every retry, due now. It returns how many there were.
 func (db *Database) SkipDelays() int {
 	db.t.Helper()
-	n, err := admin.New(db.DB).Retry(db.t.Context(), admin.Selection{All: &admin.Filter{Statuses: []quern.Status{quern.Delayed}}})
+	n, err := store.New(db.DB).SkipDelays(db.t.Context())
 	must(db.t, err)
 	return int(n)
 }

@@ -51,7 +51,7 @@ func TestAHandlerRunsWithoutADatabaseAsAWorkerWouldRunIt(t *testing.T) {
 
 func TestADatabaseShowsWhatWasEnqueuedAndDrainsItWithoutWaiting(t *testing.T) {
 	db := querntest.New(t)
-	_, err := producer.New(db.DB).EnqueueMany(t.Context(), []quern.Task{count.New(1), count.New(2), count.New(1, quern.Delay(time.Hour))})
+	_, err := producer.New(db.DB).EnqueueMany(t.Context(), []quern.Task{count.New(1), count.New(2), count.New(1, quern.Delay(time.Hour), quern.OrderKey("k"))})
 	require.NoError(t, err)
 	require.Equal(t, []int{1, 2, 1}, querntest.Enqueued(db, count))
 

@@ -63,9 +63,12 @@ func Run[T any](t testing.TB, kind quern.Kind[T], handle func(context.Context, *
 		ID: 1, Kind: task.Kind, Queue: task.Queue, Params: task.Params, Priority: task.Priority, Meta: task.Meta, AvailableAt: time.Now().UTC(),
 		Attempts: s.attempts + 1, MaxAttempts: cmp.Or(task.MaxAttempts, quern.DefaultMaxAttempts), Timeout: cmp.Or(task.Timeout, quern.DefaultTimeout),
 	}
-	keeper := notes.InMemory(s.Kept)
-	ctx, cancel := context.WithTimeoutCause(context.WithValue(t.Context(), notes.Key{}, keeper), job.Timeout, outcome.TimedOut(job.Timeout))
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(t.Context())
+	defer cancel(nil)
+	timeout := time.AfterFunc(job.Timeout, func() { cancel(outcome.TimedOut(job.Timeout)) })
+	defer timeout.Stop()
+	keeper := notes.InMemory(s.Kept, func() { timeout.Reset(job.Timeout) })
+	ctx = context.WithValue(ctx, notes.Key{}, keeper)
 	err := outcome.Recovering(func(ctx context.Context, job *quern.Job) error {
 		decoded, err := kind.Decode(job.Params)
 		if err != nil {

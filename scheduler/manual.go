@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern"
-	"github.com/quern-queue/quern/internal/cron"
+	"github.com/quern-queue/quern/admin"
 	"github.com/quern-queue/quern/internal/store"
 )
 
@@ -28,8 +28,9 @@ func (s *Scheduler) plan(name string) (*plan, error) {
 	return nil, fmt.Errorf("%w: %q; this program and its config define %s", ErrNotFound, name, strings.Join(slices.Sorted(maps.Keys(s.plans)), ", "))
 }
 
-// change changes a schedule's row, which it first adds if the schedule is this scheduler's and has never run.
-func (s *Scheduler) change(ctx context.Context, name string, change func(store.Session, *store.Schedule) error) error {
+// change calls try, which changes a schedule's row, until it gets the lock. It first adds the row if the schedule is
+// this scheduler's and has never run.
+func (s *Scheduler) change(ctx context.Context, name string, try func() error) error {
 	p, unknown := s.plan(name)
 	if unknown == nil {
 		if err := s.store.AddSchedule(ctx, name, p.Cron, p.Timezone); err != nil {
@@ -37,16 +38,24 @@ func (s *Scheduler) change(ctx context.Context, name string, change func(store.S
 		}
 	}
 	for {
-		found, err := s.store.ChangeSchedule(ctx, name, true, change)
-		switch {
-		case !found && store.IsLockTimeout(err):
+		switch err := try(); {
+		case errors.Is(err, store.ErrTicking):
 			s.config.Logger.Info("waiting for a tick that is under way", "schedule", name)
-		case !found && err == nil:
+		case errors.Is(err, store.ErrNoSchedule):
 			return cmp.Or(unknown, ErrNotFound)
 		default:
 			return err
 		}
 	}
+}
+
+// runNow adds to tx the jobs of a run beside the ticks.
+func (s *Scheduler) runNow(ctx context.Context, tx store.Session, p *plan, row *store.Schedule) (Batch, error) {
+	batch, err := s.enqueue(ctx, tx, p, p.tick(row.Now.Truncate(time.Second), row.LastAt))
+	if err == nil {
+		row.LastBatchID = batch.ID
+	}
+	return batch, err
 }
 
 // Trigger enqueues a schedule's jobs now, even if it is paused. The tick's ScheduledAt is the present second.
@@ -57,10 +66,11 @@ func (s *Scheduler) Trigger(ctx context.Context, name string) (batch Batch, err 
 	if err != nil {
 		return batch, err
 	}
-	err = s.change(ctx, name, func(tx store.Session, row *store.Schedule) (err error) {
-		batch, err = s.enqueue(ctx, tx, p, p.tick(row.Now.Truncate(time.Second), row.LastAt))
-		row.LastBatchID = batch.ID
-		return err
+	err = s.change(ctx, name, func() error {
+		return s.store.AwaitSchedule(ctx, name, func(tx store.Session, row *store.Schedule) (err error) {
+			batch, err = s.runNow(ctx, tx, p, row)
+			return err
+		})
 	})
 	if err != nil {
 		return Batch{}, err
@@ -94,66 +104,31 @@ func (s *Scheduler) DryRun(ctx context.Context, name string) (count int, sample 
 
 // Pause drops a schedule's ticks, in every process, until Resume. The schedule may be another service's.
 func (s *Scheduler) Pause(ctx context.Context, name string) error {
-	return s.change(ctx, name, func(_ store.Session, row *store.Schedule) error {
-		row.Paused = true
-		return nil
-	})
+	return s.change(ctx, name, func() error { return admin.New(s.store.DB()).PauseSchedule(ctx, name) })
 }
 
 // Resume lets a paused schedule go on with its next tick. Those that passed meanwhile are not made up for.
 func (s *Scheduler) Resume(ctx context.Context, name string) error {
-	return s.change(ctx, name, func(_ store.Session, row *store.Schedule) error {
-		if row.Paused && !row.NextAt.IsZero() && row.NextAt.Before(row.Now) {
-			spec, err := cron.Parse(row.Cron, row.Timezone)
-			if err != nil {
-				return err
-			}
-			(&plan{spec: spec}).pass(row, row.Now)
-		}
-		row.Paused = false
-		return nil
-	})
-}
-
-// State is where a schedule stands. Its times are in its zone.
-type State struct {
-	Name     string `json:"name"`
-	Cron     string `json:"cron"`
-	Timezone string `json:"timezone"`
-	Paused   bool   `json:"paused"`
-	// Running is false if no scheduler has tended it for a lease: all are stopped, or it has been removed.
-	Running bool      `json:"running"`
-	LastRun time.Time `json:"last_run,omitzero"`
-	// NextRun is in the past while a tick is failing, or no scheduler is running.
-	NextRun   time.Time `json:"next_run,omitzero"`
-	LastError string    `json:"last_error,omitempty"` // cleared by the next tick that succeeds
+	return s.change(ctx, name, func() error { return admin.New(s.store.DB()).ResumeSchedule(ctx, name) })
 }
 
 // List returns the schedules of every service in the database, and this scheduler's that have never run, by name.
-func (s *Scheduler) List(ctx context.Context) ([]State, error) {
-	rows, now, err := s.rows(ctx)
+func (s *Scheduler) List(ctx context.Context) ([]admin.Schedule, error) {
+	all, err := admin.New(s.store.DB()).Schedules(ctx)
 	if err != nil {
 		return nil, err
 	}
+	now, err := s.store.Now(ctx)
 	for name, p := range s.plans {
-		if row := rows[name]; row.NextAt.IsZero() {
-			row.Name, row.Cron, row.Timezone, row.NextAt = name, p.Cron, p.Timezone, p.spec.Next(now)
-			rows[name] = row
+		i, found := slices.BinarySearchFunc(all, name, func(s admin.Schedule, name string) int { return strings.Compare(s.Name, name) })
+		if !found {
+			all = slices.Insert(all, i, admin.Schedule{Name: name})
+		}
+		if all[i].NextRun.IsZero() {
+			all[i].Cron, all[i].Timezone, all[i].NextRun = p.Cron, p.spec.Zone.String(), p.spec.Next(now).In(p.spec.Zone)
 		}
 	}
-	states := []State{}
-	for _, name := range slices.Sorted(maps.Keys(rows)) {
-		row := rows[name]
-		zone, err := time.LoadLocation(row.Timezone)
-		if err != nil {
-			zone = time.UTC // the schedule of a newer program, with a newer zone
-		}
-		states = append(states, State{
-			Name: name, Cron: row.Cron, Timezone: zone.String(), Paused: row.Paused, Running: row.TendedUntil.After(now),
-			LastRun: row.LastAt.In(zone), NextRun: row.NextAt.In(zone), LastError: row.LastError,
-		})
-	}
-	return states, nil
+	return all, err
 }
 
 func (s *Scheduler) rows(ctx context.Context) (map[string]store.Schedule, time.Time, error) {

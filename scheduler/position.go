@@ -65,9 +65,7 @@ func (p *plan) due(row *store.Schedule, since time.Time) bool {
 }
 
 // pass moves the row on to the first tick after t.
-func (p *plan) pass(row *store.Schedule, t time.Time) {
-	row.NextAt, row.Failures, row.RetryAt = p.spec.Next(t), 0, time.Time{}
-}
+func (p *plan) pass(row *store.Schedule, t time.Time) { row.MoveOn(p.spec.Next(t)) }
 
 // failed notes that the tick at NextAt could not be enqueued, after trying for took.
 func failed(row *store.Schedule, err error, took time.Duration) {

@@ -47,7 +47,7 @@ func (t *tender) visit(ctx context.Context) (pause time.Duration, found bool, er
 	var read time.Time
 	var report func()
 	var after store.Schedule
-	found, err = t.store.ChangeSchedule(ctx, t.plan.Name, false, func(tx store.Session, row *store.Schedule) (err error) {
+	found, err = t.store.ChangeSchedule(ctx, t.plan.Name, func(tx store.Session, row *store.Schedule) (err error) {
 		read, t.since = time.Now(), cmp.Or(t.since, row.Now)
 		if t.adopt(row) {
 			owed := row.NextAt
@@ -57,6 +57,8 @@ func (t *tender) visit(ctx context.Context) (pause time.Duration, found bool, er
 			}
 			if due {
 				report, err = t.tick(ctx, tx, row)
+			} else if row.RunNow {
+				report, err = t.asked(ctx, tx, row)
 			}
 		}
 		after = *row
@@ -117,12 +119,29 @@ func (t *tender) tick(ctx context.Context, tx store.Session, row *store.Schedule
 	return func() { log.Info("tick enqueued", "jobs", batch.Jobs, "batch_id", batch.ID) }, nil
 }
 
+// asked makes the run that someone has asked for. If that fails it is not tried again.
+func (t *tender) asked(ctx context.Context, tx store.Session, row *store.Schedule) (report func(), err error) {
+	batch, err := t.runNow(ctx, tx, t.plan, row)
+	switch row.RunNow = false; {
+	case store.IsTxLost(err) || ctx.Err() != nil:
+		return nil, cmp.Or(err, ctx.Err())
+	case err != nil:
+		row.LastError = store.ErrorText(err.Error())
+		return func() {
+			t.config.Logger.Error("the run that was asked for failed", "schedule", t.plan.Name, "error", row.LastError)
+		}, nil
+	}
+	return func() {
+		t.config.Logger.Info("run enqueued on request", "schedule", t.plan.Name, "jobs", batch.Jobs, "batch_id", batch.ID)
+	}, nil
+}
+
 // leave lets a process with another definition take over without waiting for the lease. If peers with this one
 // remain, one of them tends the row again at its next visit.
 func (t *tender) leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	_, _ = t.store.ChangeSchedule(ctx, t.plan.Name, false, func(_ store.Session, row *store.Schedule) error { // or the lease runs out
+	_, _ = t.store.ChangeSchedule(ctx, t.plan.Name, func(_ store.Session, row *store.Schedule) error { // or the lease runs out
 		if soon := row.Now.Add(t.config.Lease / 4); row.Definition == t.plan.definition && row.TendedUntil.After(soon) {
 			row.TendedUntil = soon
 		}

@@ -40,7 +40,7 @@ func drain(t *testing.T, db *testdb.DB, workers int, handle func(context.Context
 	t.Helper()
 	var all []*testWorker
 	for range workers {
-		all = append(all, newWorker(t, db, worker.Config{Drain: true, Queues: []string{"default", "other"}}).handle(handle, worker.Backoff(0, 20*time.Millisecond)).start())
+		all = append(all, newWorker(t, db, worker.Config{Drain: true, Queues: []string{"default", "other"}}).handle(handle).start())
 	}
 	for _, w := range all {
 		require.NoError(t, w.wait())
@@ -82,14 +82,18 @@ func TestJobsOfAnOrderKeyRunOneAtATimeInOrderWhateverTheirQueuePriorityDelayAndR
 	}
 	enqueue(t, db, tasks...)
 	require.Equal(t, 5, db.Int("SELECT COUNT(DISTINCT gate) FROM task_queue"))
-	drain(t, db, 3, func(_ context.Context, j *job) error {
-		defer c.enter(j.Params%5, j.Params)()
-		if time.Sleep(time.Millisecond); j.Params%11 == 0 && j.Attempts < 3 {
-			return errors.New("again")
-		}
-		return nil
-	})
+	for range 3 {
+		newWorker(t, db, worker.Config{Queues: []string{"default", "other"}}).handle(func(_ context.Context, j *job) error {
+			defer c.enter(j.Params%5, j.Params)()
+			if time.Sleep(time.Millisecond); j.Params%11 == 0 && j.Attempts < 3 {
+				return errors.New("again")
+			}
+			return nil
+		}, worker.Backoff(0, 20*time.Millisecond)).start()
+	}
 	db.AwaitStatuses("completed 150")
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for key := range keys {
 		require.Equal(t, 1, c.most[key])
 		require.True(t, slices.IsSorted(c.order[key]), "%v", c.order[key])
@@ -131,6 +135,7 @@ func TestAJobThatIsCancelledWhileItRunsKeepsItsKeyUntilItsHandlerCanHaveStopped(
 	newWorker(t, db, worker.Config{}).handle(g.handle).start()
 	testdb.Receive(t, g.started)
 	operate(t, db, (*admin.Admin).Cancel, 1)
+	operate(t, db, (*admin.Admin).Delete, 1)
 	require.Equal(t, 2, testdb.Receive(t, g.started).Params)
 	require.Len(t, g.ended, 1)
 }
@@ -155,6 +160,8 @@ func TestALimitKeyFillsItsPlacesAndNoMoreAndSpendsNoAttempt(t *testing.T) {
 	testdb.Eventually(t, "16 starts", func() bool { return len(g.started) == 16 })
 	g.open()
 	db.Await("completed 61 61", "SELECT status, SUM(attempts), SUM(claims) FROM task_queue GROUP BY status")
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	require.Equal(t, map[int]int{0: 3, 1: 13}, c.most)
 	db.Await("0 0", "SELECT COUNT(*), (SELECT COUNT(*) FROM task_wakeups) FROM task_holders")
 }
@@ -193,6 +200,8 @@ func TestAQueuesConcurrencyHoldsAcrossWorkersAndChangesAtRunTime(t *testing.T) {
 	testdb.Eventually(t, "12 starts", func() bool { return len(g.started) == 12 })
 	g.open()
 	db.AwaitStatuses("completed 200")
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	require.Equal(t, 12, c.most[0])
 }
 
@@ -226,12 +235,13 @@ func TestJobsOfARateDoNotPileUpWhileTheirQueueIsPaused(t *testing.T) {
 	t.Parallel()
 	db := testdb.New(t)
 	db.Do("INSERT INTO task_queue_settings (queue, paused) VALUES ('default', TRUE)")
-	enqueue(t, db, slices.Repeat([]quern.Task{plain.New(0, quern.LimitKey("k", quern.Limits{Every: 50 * time.Millisecond}))}, 10)...)
+	enqueue(t, db, slices.Repeat([]quern.Task{plain.New(0, quern.LimitKey("k", quern.Limits{Every: time.Second}))}, 3)...)
 	newWorker(t, db, worker.Config{}).handle(succeed).start()
-	db.Await("1", "SELECT COUNT(*) FROM task_gates, task_queue WHERE status = 'pending' AND wake_at > updated_at + INTERVAL 1 SECOND")
-	db.AwaitStatuses("pending 1\nblocked 9")
+	db.Await("1", "SELECT COUNT(*) FROM task_gates, task_queue WHERE status = 'pending' AND wake_at > updated_at + INTERVAL 2 SECOND")
+	db.AwaitStatuses("pending 1\nblocked 2")
 	db.Do("DELETE FROM task_queue_settings")
-	db.AwaitStatuses("completed 10")
+	db.AwaitStatuses("completed 3")
+	require.Greater(t, db.Int("SELECT TIMESTAMPDIFF(MICROSECOND, MIN(updated_at - INTERVAL duration_ms * 1000 MICROSECOND), MAX(updated_at)) FROM task_queue WHERE id < 3"), 500_000)
 }
 
 func TestAnOpenTransactionHoldsUpNoOtherJobOfItsKeys(t *testing.T) {
@@ -259,4 +269,34 @@ func TestOnceRunsAJobThatOnlyWaitsToBeLetThrough(t *testing.T) {
 		newWorker(t, db, worker.Config{Once: true}).handle(succeed).run()
 		require.Regexp(t, want, db.Text(statusByID))
 	}
+}
+
+func TestAnOrderedJobThatComesBackGoesAheadOfItsOwnChild(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t)
+	enqueue(t, db, plain.New(1, quern.OrderKey("k"), quern.Step("a")), plain.New(2, quern.OrderKey("k"), quern.AfterSteps("a")))
+	operate(t, db, (*admin.Admin).Bury, 1)
+	drain(t, db, 1, succeed)
+	operate(t, db, (*admin.Admin).Retry, 1)
+	drain(t, db, 1, succeed)
+	db.AwaitStatuses("completed 2")
+}
+
+func TestARaisedRateDoesNotWaitOutTheOldOne(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t)
+	db.Do("INSERT INTO task_queue_settings (queue, start_every_us) VALUES ('default', 3600000000)")
+	db.Fill(3, "params", "n")
+	newWorker(t, db, worker.Config{}).handle(succeed).start()
+	db.AwaitStatuses("pending 2\ncompleted 1")
+	db.Do("UPDATE task_queue_settings SET start_every_us = 1000")
+	db.AwaitStatuses("completed 3")
+}
+
+func TestALimitKeyKeepsItsOrderAcrossQueuesAmongManyKeys(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t)
+	db.Fill(340, "limit_key, max_running, queue", "IF(n <= 40, 0, n), 20, IF(n <= 30, 'a', 'b')")
+	drain(t, db, 1, succeed)
+	require.Equal(t, "20 20", db.Text("SELECT COUNT(*), MAX(id) FROM task_queue WHERE limit_key = '0' AND status = 'pending'"))
 }

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -25,19 +26,13 @@ func (j *Job[T]) keeper(ctx context.Context) notes.Keeper {
 	if keeper, ok := ctx.Value(notes.Key{}).(notes.Keeper); ok {
 		return keeper
 	}
-	return notes.InMemory(notes.Kept{}) // a test has called the handler by itself
+	return notes.InMemory(notes.Kept{}, func() {}) // a test has called the handler by itself
 }
 
 // Touch restarts the attempt's timeout, for a handler that is slow but getting on. It costs no round trip.
 // It returns an error, and the handler should stop, if ctx or the attempt has already ended.
 func (j *Job[T]) Touch(ctx context.Context) error {
-	if j.attempt != nil {
-		if err := j.attempt.touch(); err != nil {
-			return err
-		}
-		j.attempt.node.Report(j.attempt.job, nil)
-	}
-	return context.Cause(ctx)
+	return cmp.Or(j.keeper(ctx).Touch(), context.Cause(ctx))
 }
 
 // Progress says that done out of total steps are behind the job; total is 0 if it is not known. It costs no round
@@ -82,6 +77,7 @@ func (j *Job[T]) Checkpoint(ctx context.Context, target any) (found bool, _ erro
 }
 
 // Parents returns the jobs that this one was enqueued [quern.After], in order of id, with their results.
+// Those may have 64 MiB together.
 func (j *Job[T]) Parents(ctx context.Context) ([]quern.Parent, error) {
 	return j.keeper(ctx).Parents(ctx)
 }

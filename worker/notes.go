@@ -22,6 +22,14 @@ func (a *attempt) notes(completed bool) store.Notes {
 
 // The methods below make an attempt a notes.Keeper.
 
+func (a *attempt) Touch() error {
+	err := a.touch()
+	if err == nil {
+		a.node.Report(a.job, nil)
+	}
+	return err
+}
+
 func (a *attempt) SetProgress(progress quern.Progress) {
 	a.progress.Store(&progress)
 	a.node.Report(a.job, &progress)
@@ -51,7 +59,10 @@ func (a *attempt) Checkpoint(ctx context.Context) (json.RawMessage, error) {
 }
 
 func (a *attempt) Parents(ctx context.Context) ([]quern.Parent, error) {
-	parents, err := a.node.Parents(ctx, a.job)
+	parents, tooLarge, err := a.node.Parents(ctx, a.job)
+	if tooLarge {
+		return nil, Permanent(fmt.Errorf("the parents' results are over %d MiB together: store references in them", store.MaxParentResults>>20))
+	}
 	return parents, ownTrouble(ctx, err)
 }
 

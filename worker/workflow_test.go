@@ -223,3 +223,33 @@ func TestCancellingABatchRunsOneFollowUpAndCancelsTheOther(t *testing.T) {
 	require.Equal(t, "cancelled 4 0 1 0 3", db.Text(summary))
 	require.Equal(t, "pending cancelled", db.Text(followUps))
 }
+
+func TestADebouncedRunThatFailsIsNotRetriedWithItsOldParams(t *testing.T) {
+	t.Parallel()
+	db, seen := testdb.New(t), new(ledger)
+	task := func(n int) quern.Task { return plain.New(n, quern.UniqueKey("k"), quern.Debounce(time.Microsecond)) }
+	enqueue(t, db, task(1))
+	newWorker(t, db, worker.Config{Drain: true}).handle(func(ctx context.Context, j *job) error {
+		if _ = seen.handle(ctx, j); j.Params == 2 {
+			return nil
+		}
+		enqueue(t, db, task(2))
+		return worker.RetryAfter(50*time.Second, nil)
+	}).run()
+	require.Equal(t, []int{1, 2}, seen.seen())
+	require.Equal(t, "cancelled completed", db.Text(statusByID))
+}
+
+func TestAnOpenBatchThatIsCancelledDoesNotSucceedAndItsCompletedJobsOutlastADelete(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t)
+	a, id := admin.New(db.DB.DB), enqueueBatch(t, db, true, plain.New(1))
+	drain(t, db, 1, succeed)
+	_, err := a.Delete(t.Context(), admin.Selection{IDs: []int64{1}})
+	require.ErrorContains(t, err, "a batch that has yet to end")
+	_, err = a.CancelBatch(t.Context(), id)
+	require.NoError(t, err)
+	drain(t, db, 1, succeed)
+	require.Equal(t, "cancelled 1 0 1 0 0", db.Text(summary))
+	require.Equal(t, "pending cancelled", db.Text(followUps))
+}

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -13,24 +14,30 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/quern-queue/quern/cli"
+	"github.com/quern-queue/quern/dashboard"
+	"github.com/quern-queue/quern/internal/beanstalk"
 	"github.com/quern-queue/quern/internal/localdb"
 	"github.com/quern-queue/quern/migrations"
 )
 
 func devCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "dev [-- COMMAND...]",
-		Short: "Start a private, migrated database with a worker, for trying things out",
-		Long: `Start a private MySQL or MariaDB, migrate it, and run the config's handlers and schedules on it until stopped.
-With a command, run that instead, with QUERN_DSN set.
+		Short: "Start a private, migrated database with a worker, the dashboard and the beanstalkd port",
+		Long: `Start a private MySQL or MariaDB, migrate it, and run the config's handlers and schedules, the dashboard and the
+beanstalkd protocol on it until stopped. With a command, run that instead, with QUERN_DSN set.
 
-It uses the mysqld or mariadbd that is installed, or the one that QUERN_MYSQLD names. The server has no network
+It uses the mysqld or mariadbd that is installed, or the one that QUERN_MYSQLD names. The database has no network
 port, and its data is deleted at the end.`,
 		Example: "  quern dev\n  quern dev -- go run ./examples/flashsale",
 		RunE:    runDev,
 	}
+	cmd.Flags().String("dashboard", dashboardAddress, "the dashboard's `address`; a free port is taken if the default is in use")
+	cmd.Flags().String("beanstalkd", beanstalkdAddress, "the `address` for the beanstalkd protocol, likewise")
+	return cmd
 }
 
 func runDev(cmd *cobra.Command, args []string) (err error) {
@@ -91,6 +98,33 @@ func serve(ctx context.Context, cmd *cobra.Command, server *localdb.Server, dsn 
 	fmt.Fprintf(cmd.OutOrStdout(), "# In another terminal:\nexport QUERN_DSN=%s\n# %s --no-defaults -u root -S %s quern\n",
 		shellQuote(dsn), server.Program.Client(), shellQuote(server.Socket()))
 
+	if _, err := cli.DB(cmd); err != nil { // here, since the first call is not safe for concurrent use
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	ctx, stop := context.WithCancel(ctx)
+	start := func(flag string, serve func(net.Listener) error) {
+		group.Go(func() error {
+			listener, err := listen(cmd.Flag(flag).Value.String())
+			if errors.Is(err, syscall.EADDRINUSE) && !cmd.Flag(flag).Changed {
+				listener, err = listen("127.0.0.1:0")
+			}
+			if err != nil {
+				return err
+			}
+			return serve(listener)
+		})
+	}
+	start("dashboard", func(listener net.Listener) error { return serveDashboard(ctx, cmd, dashboard.Config{}, listener) })
+	start("beanstalkd", func(listener net.Listener) error { return serveBeanstalkd(ctx, cmd, beanstalk.Config{}, listener) })
+	group.Go(func() error {
+		defer stop()
+		return runWorker(ctx, cmd)
+	})
+	return group.Wait()
+}
+
+func runWorker(ctx context.Context, cmd *cobra.Command) error {
 	work, _, err := cmd.Root().Find([]string{"work"})
 	if err != nil {
 		return err
@@ -100,7 +134,7 @@ func serve(ctx context.Context, cmd *cobra.Command, server *localdb.Server, dsn 
 		return err
 	}
 	if err = work.RunE(work, nil); errors.Is(err, cli.ErrNoHandlers) {
-		cmd.PrintErrln("There are no handlers in a config.yaml, so only the database runs. Ctrl-C stops it.")
+		cmd.PrintErrln("There are no handlers in a config.yaml, so no worker runs. Ctrl-C stops it.")
 		<-ctx.Done()
 		return nil
 	}

@@ -5,6 +5,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quern-queue/quern/cli"
+	"github.com/quern-queue/quern/worker"
 )
 
-func main() { cli.Main(cli.App{Commands: []*cobra.Command{devCommand()}}) }
+func main() {
+	metrics := new(workMetrics)
+	cli.Main(cli.App{
+		Commands:         []*cobra.Command{dashboardCommand(), beanstalkdCommand(), devCommand()},
+		WorkerMiddleware: []worker.Middleware{metrics.middleware},
+		Extend:           metrics.extend,
+	})
+}

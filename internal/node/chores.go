@@ -21,7 +21,7 @@ func (n *Node) promote(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case queue := <-n.due:
-			n.promoteQueue(ctx, queue)
+			n.PromoteQueue(ctx, queue)
 		case <-round.C:
 			start := time.Now()
 			found, err := n.Store.Heads(ctx, heads, quern.Delayed)
@@ -32,15 +32,16 @@ func (n *Node) promote(ctx context.Context) {
 			heads = found
 			for _, head := range heads {
 				if head.Age >= 0 {
-					n.promoteQueue(ctx, head.Queue)
+					n.PromoteQueue(ctx, head.Queue)
 				}
 			}
 		}
 	}
 }
 
-// promoteQueue does a bounded amount of work, so that a million jobs due in one queue do not hold up another's.
-func (n *Node) promoteQueue(ctx context.Context, queue string) {
+// PromoteQueue promotes a queue's jobs that are due. It does a bounded amount of work,
+// so that a million jobs due in one queue do not hold up another's.
+func (n *Node) PromoteQueue(ctx context.Context, queue string) {
 	from := store.Oldest
 	for range 20 {
 		count, next, err := n.Store.Promote(ctx, queue, from, maxBatch)
@@ -72,7 +73,7 @@ func (n *Node) rescue(ctx context.Context) {
 			troubled = time.Now()
 		} else {
 			n.peers.Store(int64(fleet.Left))
-			if fleet.Restart {
+			if fleet.Restart && n.Restart != nil {
 				n.Restart()
 			}
 			if start := time.Now(); (fleet.Removed > 0 || start.After(nextSearch)) && n.Trouble.Check(ctx, "rescue", n.rescueStrays(ctx)) {
@@ -106,8 +107,8 @@ func (n *Node) rescueStrays(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if recorded.Owned > 0 {
-				n.Log.Warn("rescued jobs that no worker was running", "jobs", recorded.Owned)
+			if rescued := len(results) - len(recorded.Lost) - len(recorded.Locked); rescued > 0 {
+				n.Log.Warn("rescued jobs that no worker was running", "jobs", rescued)
 				n.madeReady.Send()
 			}
 		}
@@ -145,7 +146,7 @@ func (n *Node) prune(ctx context.Context) {
 	var leftovers store.Leftovers
 	for {
 		start, firstStep := time.Now(), time.Time{}
-		err := n.Store.PruneExpired(ctx, &heads, n.queueSettings, func(start time.Time, _ int) error {
+		err := n.Store.PruneExpired(ctx, &heads, n.QueueSettings, func(start time.Time, _ int) error {
 			firstStep = cmp.Or(firstStep, start)
 			trouble.Sleep(ctx, n.pauseAfter(start, 3))
 			return ctx.Err()

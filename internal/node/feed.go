@@ -103,7 +103,7 @@ func (f *Feed) readyLanes(ctx context.Context, filter store.Filter) ([]int, erro
 	if err := f.look(ctx, filter); err != nil || !f.anyReady() {
 		return nil, err
 	}
-	settings, err := f.node.queueSettings(ctx)
+	settings, err := f.node.QueueSettings(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -149,8 +149,8 @@ func (f *Feed) claim(ctx context.Context, i int, filter store.Filter, limit, hel
 		cut = true
 		return false
 	}
-	jobs, batch, err := f.node.claim(ctx, store.ClaimRequest{
-		Worker: f.node.ID, Queue: lane.queue, Filter: filter, From: lane.from, Limit: limit, Limited: lane.limited, Accept: accept,
+	jobs, batch, err := f.node.Claim(ctx, store.ClaimRequest{
+		Queue: lane.queue, Filter: filter, From: lane.from, Limit: limit, Limited: lane.limited, Accept: accept,
 	})
 	if err != nil {
 		return nil, err
@@ -164,7 +164,7 @@ func (f *Feed) claim(ctx context.Context, i int, filter store.Filter, limit, hel
 	if len(jobs) > 0 {
 		f.watch.lastWork, lane.lastWork = time.Now(), time.Now()
 	} else if !batch.More {
-		lane.restUntil = time.Now().Add(lookPause(time.Since(lane.lastWork)))
+		lane.restUntil = time.Now().Add(LookPause(time.Since(lane.lastWork)))
 	}
 	return jobs, nil
 }
@@ -184,7 +184,7 @@ func (f *Feed) Drained(ctx context.Context, horizon time.Duration) bool {
 
 func (f *Feed) nothingUnfinished(ctx context.Context, horizon time.Duration) bool {
 	n := f.node
-	settings, err := n.queueSettings(ctx)
+	settings, err := n.QueueSettings(ctx)
 	unfinished := true
 	if err == nil {
 		queues := slices.DeleteFunc(slices.Clone(n.Queues), func(queue string) bool { return settings[queue].Paused })

@@ -28,8 +28,11 @@ func (n *Node) Held() int {
 	return len(n.held)
 }
 
-// claim runs one claim and holds its jobs. Their contexts keep the values of ctx.
-func (n *Node) claim(ctx context.Context, request store.ClaimRequest) ([]*Job, store.Batch, error) {
+// Claim runs one claim and holds its jobs. Their contexts keep the values of ctx.
+func (n *Node) Claim(ctx context.Context, request store.ClaimRequest) ([]*Job, store.Batch, error) {
+	n.claiming.Lock()
+	defer n.claiming.Unlock()
+	request.Worker = n.ID
 	n.claimStart.Store(new(time.Now()))
 	defer n.claimStart.Store(nil)
 	batch, err := n.Store.Claim(ctx, request)

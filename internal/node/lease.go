@@ -28,7 +28,9 @@ func (n *Node) renew(ctx context.Context) error {
 	defer cancel()
 	end := time.Now().Add(n.Lease * 4 / 5)
 	self := n.self
-	self.Busy = min(n.Held(), n.Slots)
+	if self.Busy = min(n.Held(), n.Slots); n.Serving != nil {
+		self.Queues = n.Serving()
+	}
 	if err := n.Store.Heartbeat(ctx, self); err != nil {
 		return err
 	}

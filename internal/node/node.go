@@ -32,10 +32,14 @@ type Config struct {
 	// Queues are served in turn or, if Strict, each only while those before it have nothing ready.
 	Queues []string
 	Strict bool
+	// Serving takes the place of Queues for a node that has no Feed, and whose queues change.
+	Serving func() []string
 	// Timeouts has an entry for each kind that the node can run: the timeout of a job whose row has none.
+	// A node with none takes any kind.
 	Timeouts map[string]time.Duration
 	Slots    int
 	// Restart is called, perhaps more than once, when someone has asked the process to finish its jobs and exit.
+	// It may be nil.
 	Restart func()
 }
 
@@ -57,7 +61,7 @@ type Node struct {
 	peers    atomic.Int64 // live nodes, this one included
 	settings atomic.Pointer[settingsReading]
 
-	endingBatches sync.Mutex
+	claiming, endingBatches sync.Mutex
 
 	// claimStart is set from the start of a claim until its jobs are in held.
 	claimStart atomic.Pointer[time.Time]
@@ -89,7 +93,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 		self: store.Worker{
 			ID:   config.Sessions.Worker,
 			Host: host, PID: os.Getpid(), Version: version.String(),
-			Queues: config.Queues, Kinds: slices.Sorted(maps.Keys(config.Timeouts)),
+			Queues: config.Queues, Kinds: append([]string{}, slices.Sorted(maps.Keys(config.Timeouts))...),
 			Slots: config.Slots, Lease: config.Lease,
 		},
 		name:           fmt.Sprintf("%s:%d", host, os.Getpid()),
@@ -103,7 +107,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 		forHandlers:    make(chan struct{}, handlerConnections),
 		progress:       map[*Job]store.Notes{},
 		tallies:        map[string]*store.Tally{},
-		due:            make(chan string, len(config.Queues)),
+		due:            make(chan string, len(config.Queues)+1),
 	}
 	for _, kind := range n.self.Kinds {
 		n.self.Timeouts = append(n.self.Timeouts, int64(config.Timeouts[kind].Seconds()))
@@ -127,6 +131,12 @@ func (n *Node) join(ctx context.Context) (err error) {
 	}
 	return n.renew(ctx)
 }
+
+// MadeReady is sent when this node has made jobs pending. It is for a node that has no Feed.
+func (n *Node) MadeReady() <-chan struct{} { return n.madeReady }
+
+// Wake has the admitter see to the wake-ups that a sweep has found.
+func (n *Node) Wake() { n.woke.Send() }
 
 // MaxPacket is the server's max_allowed_packet.
 func (n *Node) MaxPacket() int { return n.server.MaxPacket }

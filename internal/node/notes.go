@@ -104,9 +104,9 @@ func (n *Node) SaveCheckpoint(ctx context.Context, job *Job, checkpoint json.Raw
 			return err
 		})
 		switch {
-		case err != nil || recorded.Owned > 0:
+		case err != nil || len(recorded.Lost)+len(recorded.Locked) == 0:
 			return err
-		case !recorded.Locked[job.Claim]:
+		case recorded.Lost[job.Claim]:
 			job.Cancel(store.ErrNotOwned)
 			return store.ErrNotOwned
 		case !trouble.Sleep(ctx, 10*time.Millisecond):
@@ -125,11 +125,11 @@ func (n *Node) Checkpoint(ctx context.Context, job *Job) (json.RawMessage, error
 	return notes.Checkpoint, err
 }
 
-// Parents returns the jobs that a job has waited for.
-func (n *Node) Parents(ctx context.Context, job *Job) (parents []quern.Parent, err error) {
+// Parents returns the jobs that a job has waited for, unless their results are too large.
+func (n *Node) Parents(ctx context.Context, job *Job) (parents []quern.Parent, tooLarge bool, err error) {
 	err = n.forHandler(ctx, job, func(ctx context.Context) (err error) {
-		parents, err = n.Store.Parents(ctx, job.ID)
+		parents, tooLarge, err = n.Store.Parents(ctx, job.ID)
 		return err
 	})
-	return parents, err
+	return parents, tooLarge, err
 }

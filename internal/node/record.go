@@ -20,15 +20,20 @@ const (
 type result struct {
 	job *Job
 	store.Result
+	recorded func(owned bool) // may be nil
 }
 
 // Finish ends a job's context and queues its result. The result is committed with whichever others are waiting, and
 // the write is repeated until it succeeds.
-func (n *Node) Finish(job *Job, outcome store.Result) {
+func (n *Node) Finish(job *Job, outcome store.Result) { n.FinishAndTell(job, outcome, nil) }
+
+// FinishAndTell is Finish that calls recorded, which must not wait, after the commit. owned is false if the result was
+// ignored; that includes the repeat of a commit whose reply was lost.
+func (n *Node) FinishAndTell(job *Job, outcome store.Result, recorded func(owned bool)) {
 	job.Cancel(context.Canceled)
 	outcome.Claim = job.Claim
 	n.mu.Lock()
-	n.results = append(n.results, result{job, outcome})
+	n.results = append(n.results, result{job, outcome, recorded})
 	n.count(job, &outcome)
 	n.mu.Unlock()
 	n.resultsWaiting.Send()
@@ -102,7 +107,7 @@ func (n *Node) commit(ctx context.Context, batch []result) (postponed []result) 
 			if recorded.Woke {
 				n.woke.Send()
 			}
-			return n.recorded(batch, recorded.Locked)
+			return n.recorded(batch, recorded)
 		}
 		if store.IsRefusal(err) {
 			if len(batch) == 1 || store.IsMistake(err) {
@@ -117,14 +122,16 @@ func (n *Node) commit(ctx context.Context, batch []result) (postponed []result) 
 	}
 }
 
-func (n *Node) recorded(batch []result, locked map[store.Claim]bool) (postponed []result) {
+func (n *Node) recorded(batch []result, recorded store.Recorded) (postponed []result) {
 	done := make([]*Job, 0, len(batch))
 	for _, r := range batch {
-		if locked[r.Claim] {
+		if recorded.Locked[r.Claim] {
 			postponed = append(postponed, r)
 			continue
 		}
-		done = append(done, r.job)
+		if done = append(done, r.job); r.recorded != nil {
+			r.recorded(!recorded.Lost[r.Claim])
+		}
 		if r.Status == quern.Pending || r.Status == quern.Delayed || r.FollowUp != nil {
 			n.madeReady.Send()
 		}

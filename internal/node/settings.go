@@ -11,18 +11,29 @@ import (
 const settingsLife = 400 * time.Millisecond
 
 type settingsReading struct {
-	at      time.Time
+	until   time.Time
 	byQueue map[string]store.QueueSettings
 }
 
-func (n *Node) queueSettings(ctx context.Context) (map[string]store.QueueSettings, error) {
-	if last := n.settings.Load(); last != nil && time.Since(last.at) < settingsLife {
+// QueueSettings returns the settings of the queues that have any, as they were a moment ago.
+func (n *Node) QueueSettings(ctx context.Context) (map[string]store.QueueSettings, error) {
+	last := n.settings.Load()
+	if last != nil && time.Now().Before(last.until) {
 		return last.byQueue, nil
 	}
-	start := time.Now()
+	start, life := time.Now(), settingsLife
 	byQueue, err := n.Store.QueueSettings(ctx)
-	if err == nil {
-		n.settings.Store(&settingsReading{start, byQueue})
+	if err != nil {
+		return nil, err
 	}
-	return byQueue, err
+	for _, settings := range byQueue {
+		if !settings.Ends.IsZero() {
+			life = min(life, settings.Ends.Sub(start))
+		}
+	}
+	n.settings.CompareAndSwap(last, &settingsReading{start.Add(life), byQueue}) // unless they were changed meanwhile
+	return byQueue, nil
 }
+
+// SettingsChanged makes the node heed at once a change that its own process has committed.
+func (n *Node) SettingsChanged() { n.settings.Store(new(settingsReading)) }

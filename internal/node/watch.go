@@ -47,8 +47,8 @@ func sweepPause(cost time.Duration, busy bool) time.Duration {
 	return 4 * cost
 }
 
-// lookPause is the wait between two looks of a feed that has had no work for idle.
-func lookPause(idle time.Duration) time.Duration { return min(max(idle/16, fastestLook), slowestLook) }
+// LookPause is the wait between two looks of a feed that has had no work for idle.
+func LookPause(idle time.Duration) time.Duration { return min(max(idle/16, fastestLook), slowestLook) }
 
 // look brings the lanes up to date, as far as it is time to.
 func (f *Feed) look(ctx context.Context, filter store.Filter) error {
@@ -88,7 +88,7 @@ func (f *Feed) swept(result sweep) error {
 	w.sweptAt, w.sweepCost, w.lastID = time.Now(), result.cost, result.LastID
 	w.sawNothing, w.nextDue = true, time.Time{}
 	if result.Wakeups {
-		f.node.woke.Send()
+		f.node.Wake()
 	}
 	for i, sighting := range result.Sightings {
 		lane := &f.lanes[i]
@@ -134,7 +134,7 @@ func (f *Feed) lookAtArrivals(ctx context.Context, filter store.Filter) error {
 // rest waits until it is time to look again.
 func (f *Feed) rest(ctx context.Context) {
 	w := &f.watch
-	pause := lookPause(time.Since(w.lastWork))
+	pause := LookPause(time.Since(w.lastWork))
 	if untilDue := time.Until(w.nextDue); untilDue > 0 {
 		pause = min(pause, untilDue)
 	}

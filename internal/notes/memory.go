@@ -17,12 +17,19 @@ type Kept struct {
 
 // Memory is a Keeper that needs no database.
 type Memory struct {
-	mu   sync.Mutex
-	kept Kept
+	mu      sync.Mutex
+	kept    Kept
+	touched func()
 }
 
-// InMemory returns a keeper that starts with kept.
-func InMemory(kept Kept) *Memory { return &Memory{kept: kept} }
+// InMemory returns a keeper that starts with kept, and calls touched on each Touch.
+func InMemory(kept Kept, touched func()) *Memory { return &Memory{kept: kept, touched: touched} }
+
+// Touch passes the touch on.
+func (m *Memory) Touch() error {
+	m.touched()
+	return nil
+}
 
 // Kept returns the notes as they are now.
 func (m *Memory) Kept() Kept {

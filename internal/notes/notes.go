@@ -13,6 +13,7 @@ type Key struct{}
 
 // Keeper keeps what a handler has to say about its job.
 type Keeper interface {
+	Touch() error
 	SetProgress(progress quern.Progress)
 	SetResult(result json.RawMessage) error
 	SaveCheckpoint(ctx context.Context, checkpoint json.RawMessage) error

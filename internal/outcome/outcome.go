@@ -126,3 +126,15 @@ func Recovering[F ~func(context.Context, *quern.Job) error](run F) F {
 func Panicked(value any) error {
 	return fmt.Errorf("panic: %.1000s\n\n%s", fmt.Sprint(value), debug.Stack())
 }
+
+// Name returns the word for what a handler's error amounts to: completed, failed, buried, retried, or released for any
+// run that spends no attempt. ctx is the handler's.
+func Name(ctx context.Context, job *quern.Job, err error) string {
+	switch result := Decide(job, err, context.Cause(ctx), nil); {
+	case result.Status.Finished():
+		return string(result.Status)
+	case result.Attempt > 0:
+		return "retried"
+	}
+	return "released"
+}

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// recheckFailed is how often a batch with failed jobs is counted again, in case someone has mended them by hand.
-const recheckFailed = 30 * time.Second
+// recheck is how often a batch with failed or cancelled jobs is counted again, in case they were retried unnoticed.
+const recheck = 30 * time.Second
 
 // EndBatches ends up to limit batches whose jobs have all finished, and returns how many it looked at.
 //
@@ -32,9 +32,10 @@ func endBatch(ctx context.Context, tx Session, id int64) error {
 	// A transaction that is adding jobs has a lock on the row.
 	var now time.Time
 	var earlier int64
+	var calledOff bool
 	was, err := query(ctx, tx, bind(`
-		SELECT status, completed_earlier, ? FROM task_batches WHERE id = ? AND check_at IS NOT NULL FOR UPDATE SKIP LOCKED`, microsNow, id),
-		func(status *string) []any { return []any{status, &earlier, (*instant)(&now)} })
+		SELECT status, completed_earlier, called_off <> 0, ? FROM task_batches WHERE id = ? AND check_at IS NOT NULL FOR UPDATE SKIP LOCKED`, microsNow, id),
+		func(status *string) []any { return []any{status, &earlier, &calledOff, (*instant)(&now)} })
 	if err != nil || len(was) == 0 {
 		return err
 	}
@@ -50,9 +51,12 @@ func endBatch(ctx context.Context, tx Session, id int64) error {
 			UPDATE task_batches SET status = 'running', finished_at = NULL, straggler_id = ?, check_at = ? WHERE id = ?`, c.straggler, now, id))
 		return err
 	case c.Failed > 0:
-		status, checkAt = "failed", now.Add(max(recheckFailed, 50*time.Since(start)))
-	case c.Cancelled > 0:
+		status = "failed"
+	case c.Cancelled > 0 || calledOff:
 		status = "cancelled"
+	}
+	if c.Completed < c.Jobs && c.found > 0 {
+		checkAt = now.Add(max(recheck, 200*time.Since(start)))
 	}
 	if status == was[0] && c.Completed == earlier {
 		_, err := exec(ctx, tx, bind(`UPDATE task_batches SET check_at = ? WHERE id = ?`, orNull(checkAt), id))
@@ -117,7 +121,7 @@ func recountBatches(ctx context.Context, tx Session, jobs []int64, again bool) e
 	if err != nil || len(ids) == 0 {
 		return err
 	}
-	// One that is locked is being joined, and so is unfinished, or is being counted, and so will be again.
+	// One that is missed here, being locked or just about to end, is found by its recheck.
 	ids, err = query(ctx, tx, bind(`
 		SELECT id FROM task_batches FORCE INDEX (PRIMARY) WHERE ? AND finished_at IS NOT NULL FOR UPDATE SKIP LOCKED`, idIn(ids)), only[int64])
 	if err != nil || len(ids) == 0 {
@@ -125,7 +129,9 @@ func recountBatches(ctx context.Context, tx Session, jobs []int64, again bool) e
 	}
 	_, err = exec(ctx, tx, bind(`
 		UPDATE task_batches FORCE INDEX (PRIMARY)
-		SET check_at = UTC_TIMESTAMP(6), status = IF(?, 'running', status), finished_at = IF(?, NULL, finished_at) WHERE ?`,
-		again, again, idIn(ids)))
+		SET check_at = UTC_TIMESTAMP(6), status = IF(?, 'running', status), finished_at = IF(?, NULL, finished_at),
+		    called_off = called_off AND NOT ?
+		WHERE ?`,
+		again, again, again, idIn(ids)))
 	return err
 }

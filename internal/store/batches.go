@@ -32,7 +32,11 @@ func (in *Inserter) AddBatch(ctx context.Context, batch NewBatch, fill func() er
 	if err := fill(); err != nil {
 		return 0, err
 	}
-	in.batchID = 0
+	if in.batchID = 0; in.first == 0 { // any job that joins will have a higher id
+		if err := queryRow(ctx, in.on, `SELECT IFNULL(MAX(id), 0) FROM task_queue`, &in.first); err != nil {
+			return 0, err
+		}
+	}
 	_, err = exec(ctx, in.on, bind(`UPDATE task_batches SET first_job_id = ?, last_job_id = ?, straggler_id = ? WHERE id = ?`,
 		in.first, in.last, in.last, id))
 	return id, err
@@ -126,6 +130,7 @@ type BatchCounts struct {
 	Jobs, Unfinished, Completed, Failed, Cancelled int64
 
 	straggler int64 // the last of the unfinished
+	found     int64 // rows
 }
 
 func countBatch(ctx context.Context, on Session, id int64) (c BatchCounts, _ error) {
@@ -134,9 +139,9 @@ func countBatch(ctx context.Context, on Session, id int64) (c BatchCounts, _ err
 		SELECT IFNULL((SELECT completed_earlier FROM task_batches WHERE id = ?), 0),
 		       IFNULL((SELECT SUM(jobs) FROM task_batch_ranges WHERE batch_id = ?), 0),
 		       IFNULL(SUM(?), 0), IFNULL(SUM(status = 'completed'), 0), IFNULL(SUM(status IN ('failed', 'buried')), 0),
-		       IFNULL(MAX(IF(?, job.id, 0)), 0)
+		       IFNULL(MAX(IF(?, job.id, 0)), 0), COUNT(*)
 		FROM ?`,
-		id, id, unfinished, unfinished, members(id)), &earlier, &c.Jobs, &c.Unfinished, &c.Completed, &c.Failed, &c.straggler)
+		id, id, unfinished, unfinished, members(id)), &earlier, &c.Jobs, &c.Unfinished, &c.Completed, &c.Failed, &c.straggler, &c.found)
 	c.Cancelled = c.Jobs - c.Unfinished - c.Completed - c.Failed
 	c.Jobs, c.Completed = c.Jobs+earlier, c.Completed+earlier
 	return c, err
@@ -182,6 +187,13 @@ func (s *Store) SealBatch(ctx context.Context, id int64) error {
 	return err
 }
 
+// CallOffBatch seals a batch that has not finished, and has it end as cancelled even if all its jobs complete.
+func (s *Store) CallOffBatch(ctx context.Context, id int64) error {
+	_, err := s.change(ctx, bind(`
+		UPDATE task_batches SET called_off = TRUE, status = 'running', check_at = UTC_TIMESTAMP(6) WHERE id = ? AND finished_at IS NULL`, id))
+	return err
+}
+
 // pruneBatches deletes batches that ended over DefaultKeep ago, and are not the last of their schedule.
 // One with failed jobs stays for as long as they do.
 func (s *Store) pruneBatches(ctx context.Context, limit int) error {
@@ -202,12 +214,11 @@ func (s *Store) pruneBatches(ctx context.Context, limit int) error {
 	return err
 }
 
-// NewestBatch returns the id of the newest batch of a name, or 0.
-func (s *Store) NewestBatch(ctx context.Context, name string) (int64, error) {
-	return read(ctx, s, func(on Session) (id int64, err error) {
-		err = queryRow(ctx, on, bind(`SELECT IFNULL(MAX(id), 0) FROM task_batches WHERE name = ?`, name), &id)
-		return id, err
-	})
+// FindBatches returns the ids of the batch with this id, and of the newest with this name, as far as they exist.
+func (s *Store) FindBatches(ctx context.Context, id int64, name string) ([]int64, error) {
+	return readRows(ctx, s, bind(`
+		(SELECT id FROM task_batches WHERE id = ?) UNION (SELECT id FROM task_batches WHERE name = ? ORDER BY id DESC LIMIT 1)`,
+		id, name), only[int64])
 }
 
 // BatchIsRunning reports whether a batch exists and has not ended.

@@ -27,9 +27,10 @@ type Position struct {
 }
 
 // Before reports whether p comes first.
-func (p Position) Before(other Position) bool { return p.compare(other) < 0 }
+func (p Position) Before(other Position) bool { return p.Compare(other) < 0 }
 
-func (p Position) compare(other Position) int {
+// Compare orders two positions.
+func (p Position) Compare(other Position) int {
 	return cmp.Or(cmp.Compare(p.Key, other.Key), cmp.Compare(p.ID, other.ID))
 }
 
@@ -41,15 +42,15 @@ func (p Position) onward() fragment {
 
 // Filter says which of a queue's jobs a process can run.
 type Filter struct {
-	Kinds      []string
-	MaxRescues int // 0 for no limit
+	Kinds      []string // none means any
+	MaxRescues int      // 0 for no limit
 }
 
 func (f Filter) matches() fragment {
-	if f.MaxRescues > 0 {
-		return bind("kind IN (?) AND rescues <= ?", list(f.Kinds), f.MaxRescues)
-	}
-	return bind("kind IN (?)", list(f.Kinds))
+	var where conditions
+	where.add(len(f.Kinds) > 0, "kind IN (?)", list(f.Kinds))
+	where.add(f.MaxRescues > 0, "rescues <= ?", f.MaxRescues)
+	return where.all()
 }
 
 // Claimed is a job as its row describes it: Attempts counts those spent, and zero limits are left zero.
@@ -57,7 +58,6 @@ type Claimed struct {
 	quern.Job
 	Claim       Claim
 	OnFailure   string
-	Rescues     int
 	ParamsBytes int
 	// Damage is set if the row's params cannot be read back, which takes an edit by hand.
 	Damage error
@@ -70,6 +70,9 @@ type ClaimRequest struct {
 	Filter Filter
 	From   Position
 	Limit  int
+	// JobID, unless it is 0, takes the place of Queue, From and Limit: the claim is for that job, even if it is
+	// delayed, buried or failed, as long as it need not pass a gate or wait for a parent first.
+	JobID int64
 	// Limited says that the queue has limits, to which the claim must keep.
 	Limited bool
 	// Accept is shown each job in order, before large params are read. The claim ends before the first it refuses.
@@ -103,6 +106,11 @@ func (r *claimRow) due() bool { return r.dueAt <= r.now }
 func (s *Store) Claim(ctx context.Context, request ClaimRequest) (Batch, error) {
 	batch := Batch{Next: request.From}
 	err := s.transact(ctx, func(tx Session) error {
+		if request.JobID != 0 {
+			if err := bringForward(ctx, tx, &request); err != nil || request.Limit == 0 {
+				return err
+			}
+		}
 		var meter meter
 		if request.Limited {
 			var err error
@@ -154,6 +162,19 @@ func (s *Store) Claim(ctx context.Context, request ClaimRequest) (Batch, error) 
 	return batch, nil
 }
 
+// bringForward makes the request's one job pending, and points the request at it. Its Limit is 0 if that cannot be.
+func bringForward(ctx context.Context, tx Session, request *ClaimRequest) error {
+	found, err := query(ctx, tx, bind(`
+		SELECT queue, priority, id FROM task_queue
+		WHERE id = ? AND (status = 'pending' OR status IN ('delayed', 'buried', 'failed') AND gate IS NULL AND NOT waits)
+		FOR UPDATE SKIP LOCKED`,
+		request.JobID), func(*struct{}) []any { return []any{&request.Queue, &request.From.Key, &request.From.ID} })
+	if request.Limit = len(found); err != nil || len(found) == 0 {
+		return err
+	}
+	return operate(ctx, tx, []int64{request.JobID}, true, `status = 'pending', available_at = LEAST(available_at, UTC_TIMESTAMP(6))`)
+}
+
 func lockPending(ctx context.Context, tx Session, request ClaimRequest) ([]claimRow, error) {
 	return appendRows(ctx, make([]claimRow, 0, request.Limit), tx, bind(`
 		SELECT id, kind, priority, attempts, max_attempts, timeout_seconds, on_failure, meta, claims, rescues,
@@ -202,10 +223,10 @@ func (r *claimRow) claimed(request ClaimRequest) Claimed {
 		Job: quern.Job{
 			ID: r.id, Kind: trimName(r.kind), Queue: request.Queue, Params: r.params, Priority: uint32(r.priority),
 			Attempts: int(r.attempts), MaxAttempts: int(r.maxAttempts), Timeout: time.Duration(r.timeout) * time.Second,
-			AvailableAt: time.UnixMicro(r.dueAt).UTC(), BatchID: r.batchID,
+			AvailableAt: time.UnixMicro(r.dueAt).UTC(), BatchID: r.batchID, Rescues: int(r.rescues),
 		},
 		Claim:     Claim{r.id, request.Worker, uint32(r.claims + 1)},
-		OnFailure: trimName(string(r.onFailure)), Rescues: int(r.rescues), ParamsBytes: int(r.paramsBytes),
+		OnFailure: trimName(string(r.onFailure)), ParamsBytes: int(r.paramsBytes),
 	}
 	job.Params, job.Damage = decodeParams(r.params, r.isBase64)
 	job.Meta = decodeMeta(r.meta)

@@ -46,25 +46,32 @@ func perHead[T any](ctx context.Context, s *Store, heads []Head, selects func(He
 	return all, nil
 }
 
-// Counts counts the jobs. Unless exact is set or the table is small, it counts only those behind heads, to CountCap.
-func (s *Store) Counts(ctx context.Context, heads []Head, exact bool) ([]Count, error) {
-	if !exact {
-		beyond, err := readRows(ctx, s, bind(`SELECT 1 FROM task_queue FORCE INDEX (by_status) LIMIT ?, 1`, exactBelow-1), only[int])
-		if err != nil {
-			return nil, err
-		}
-		exact = len(beyond) == 0
+// Counts counts the jobs. Unless the table is small it counts only those behind heads, and stops at CountCap
+// unless their status is among exact.
+func (s *Store) Counts(ctx context.Context, heads []Head, exact []quern.Status) ([]Count, error) {
+	beyond, err := readRows(ctx, s, bind(`SELECT 1 FROM task_queue FORCE INDEX (by_status) LIMIT ?, 1`, exactBelow-1), only[int])
+	if err != nil {
+		return nil, err
 	}
 	columns := func(c *Count) []any { return []any{&c.Queue, &c.Status, &c.Jobs} }
-	if exact {
+	if len(beyond) == 0 {
 		counts, err := readRows(ctx, s, bind(`
 			SELECT ?, status, COUNT(*) FROM task_queue FORCE INDEX (by_status) GROUP BY status, queue`, text("queue")), columns)
 		return each(counts, func(c Count) Count { c.Queue = trimName(c.Queue); return c }), err
 	}
 	counts, err := perHead(ctx, s, heads, func(h Head) fragment {
+		if slices.Contains(exact, h.Status) {
+			return bind(`SELECT CAST(? AS BINARY), ?, COUNT(*) FROM task_queue FORCE INDEX (by_status) WHERE status = ? AND queue = ?`,
+				h.Queue, h.Status, h.Status, h.Queue)
+		}
 		return bind("SELECT CAST(? AS BINARY), ?, (?)", h.Queue, h.Status, countLane(h.Status, h.Queue, CountCap+1))
 	}, columns)
-	return each(counts, func(c Count) Count { c.Jobs, c.Capped = min(c.Jobs, CountCap), c.Jobs > CountCap; return c }), err
+	for i := range counts {
+		if c := &counts[i]; c.Jobs > CountCap && !slices.Contains(exact, c.Status) {
+			c.Jobs, c.Capped = CountCap, true
+		}
+	}
+	return counts, err
 }
 
 // Waiting is the jobs of one kind near the head of a queue that are ready, or would be if a worker were running.

@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"slices"
 )
 
@@ -11,7 +13,7 @@ type Event string
 // The events.
 const (
 	JobCompleted   Event = "completed"
-	JobStopped     Event = "stopped" // it is not running, whatever became of it
+	JobStopped     Event = "stopped" // it has finished in any way; if it stops to be run again, it is superseded
 	BatchFinished  Event = "batch_finished"
 	BatchSucceeded Event = "batch_succeeded"
 )
@@ -35,11 +37,14 @@ func addEdges(ctx context.Context, tx Session, edges []edge) error {
 	return Wakeup{jobs: each(edges, func(e edge) int64 { return e.jobID })}.leave(ctx, tx)
 }
 
+// edgesAtOnce is high because each round steps again over the edges that it has dealt with but not met.
+const edgesAtOnce = 10_000
+
 // verdict is an edge that is not marked as met, and what is to be done about it.
 type verdict struct {
 	edge
-	// action is "meet", "cancel" for a job whose parent will never do it, or "await" for a parent that does not know
-	// yet that it must leave a wake-up.
+	// action is "meet"; "cancel" for a job whose parent will never do it; "supersede" for a debounced parent that would
+	// run again with its old params; or "await" for a parent that does not know yet that it must leave a wake-up.
 	action string
 }
 
@@ -48,6 +53,7 @@ func (a *admitter) verdicts(ctx context.Context, index, column fragment, ids []i
 	return query(ctx, a.tx, bind(`
 		SELECT edge.job_id, edge.event, edge.parent_id, CASE
 			WHEN edge.event = 'completed' AND parent.status = 'completed' THEN 'meet'
+			WHEN edge.event = 'stopped' AND parent.status IN ('pending', 'delayed', 'blocked') AND child.status = 'blocked' THEN 'supersede'
 			WHEN edge.event = 'stopped' AND NOT parent.status <=> 'processing' THEN 'meet'
 			WHEN edge.event = 'batch_finished' AND batch.finished_at IS NOT NULL THEN 'meet'
 			WHEN edge.event = 'batch_succeeded' AND batch.status = 'succeeded' THEN 'meet'
@@ -62,7 +68,7 @@ func (a *admitter) verdicts(ctx context.Context, index, column fragment, ids []i
 		LEFT JOIN task_batches AS batch FORCE INDEX (PRIMARY) ON batch.id = edge.parent_id AND edge.event NOT IN ('completed', 'stopped')
 		HAVING action IS NOT NULL
 		LIMIT ?`,
-		idTable(ids), index, column, a.limit),
+		idTable(ids), index, column, edgesAtOnce),
 		func(v *verdict) []any { return []any{&v.jobID, &v.event, &v.parentID, &v.action} })
 }
 
@@ -79,7 +85,7 @@ func (a *admitter) followEdges(ctx context.Context, jobs []int64) error {
 	if err != nil {
 		return err
 	}
-	if len(asChildren) == a.limit || len(asParents) == a.limit {
+	if len(asChildren) == edgesAtOnce || len(asParents) == edgesAtOnce {
 		a.again.jobs, a.More = append(a.again.jobs, jobs...), true
 	}
 	byAction := map[string][]edge{}
@@ -100,32 +106,38 @@ func (a *admitter) followEdges(ctx context.Context, jobs []int64) error {
 			a.again.jobs, a.More = append(a.again.jobs, e.jobID), true
 		}
 	}
-	if err := a.cancelOrphans(ctx, byAction["cancel"]); err != nil {
+	orphans, superseded := map[int64]string{}, map[int64]string{}
+	for _, e := range byAction["cancel"] {
+		if orphans[e.jobID] = fmt.Sprintf("job %d, which it waited for, was cancelled or deleted", e.parentID); e.event != JobCompleted {
+			orphans[e.jobID] = fmt.Sprintf("batch %d, which it waited for, was cancelled, or had jobs that were", e.parentID)
+		}
+	}
+	for _, e := range byAction["supersede"] {
+		superseded[e.parentID] = fmt.Sprintf("superseded by job %d, which has the same key and newer params", e.jobID)
+		a.again.jobs = append(a.again.jobs, e.jobID)
+	}
+	if err := a.cancel(ctx, orphans, "status = 'blocked'"); err != nil {
+		return err
+	}
+	if err := a.cancel(ctx, superseded, "status IN ('pending', 'delayed', 'blocked')"); err != nil {
 		return err
 	}
 	return a.meet(ctx, byAction["meet"], jobs)
 }
 
-// cancelOrphans cancels the jobs of edges, and in the next round their children.
-func (a *admitter) cancelOrphans(ctx context.Context, edges []edge) error {
-	ids, err := a.lock(ctx, distinct(each(edges, func(e edge) int64 { return e.jobID })), "status = 'blocked'")
-	if err != nil || len(ids) == 0 {
-		return err
-	}
-	if err := wakeInFlow(ctx, a.tx, ids); err != nil {
-		return err
-	}
-	a.More = true
-	edges = slices.CompactFunc(slices.SortedFunc(slices.Values(edges), func(a, b edge) int { return int(a.jobID - b.jobID) }),
-		func(a, b edge) bool { return a.jobID == b.jobID })
-	reasons := each(edges, func(e edge) fragment {
-		if e.event == JobCompleted {
-			return bind("'job ?, which it waited for, was cancelled or deleted'", e.parentID)
+// cancel cancels jobs for these reasons, and so in the next round their children.
+func (a *admitter) cancel(ctx context.Context, reasons map[int64]string, condition fragment) error {
+	locked, err := a.lock(ctx, slices.Collect(maps.Keys(reasons)), condition)
+	for ids := range slices.Chunk(locked, 2000) {
+		if a.More = true; err == nil {
+			err = updateJobs(ctx, a.tx, ids, bind("status = 'cancelled', updated_at = UTC_TIMESTAMP(6), last_error = ELT(INTERVAL(id, ?), ?)",
+				list(ids), list(each(ids, func(id int64) string { return reasons[id] }))))
 		}
-		return bind("'batch ?, which it waited for, had jobs that were cancelled or deleted'", e.parentID)
-	})
-	return updateJobs(ctx, a.tx, ids, bind("status = 'cancelled', updated_at = UTC_TIMESTAMP(6), last_error = ELT(INTERVAL(id, ?), ?)",
-		list(each(edges, func(e edge) int64 { return e.jobID })), list(reasons)))
+		if err == nil {
+			err = wakeInFlow(ctx, a.tx, ids)
+		}
+	}
+	return err
 }
 
 // meet marks edges as met, and releases those of their jobs, and of others, that wait for nothing more.

@@ -81,7 +81,7 @@ func EnqueueIn(ctx context.Context, tx Session, tasks []quern.Task) (ids []int64
 
 // EnqueueAllIn is EnqueueAll within a caller's transaction, which it leaves as it found it unless fill succeeds.
 func EnqueueAllIn(ctx context.Context, tx Session, fill func(*Inserter) error) error {
-	return inSavepoint(ctx, tx, "quern_enqueue", func() error { return fill(&Inserter{on: tx}) })
+	return inSavepoint(ctx, tx, "quern_enqueue", func() error { return fill(&Inserter{on: tx, oldSnapshot: true}) })
 }
 
 // onConn runs work on one connection.

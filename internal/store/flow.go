@@ -103,6 +103,9 @@ func (in *Inserter) noteStep(name string, id int64) error {
 // edgesOf returns what a new job waits for. key is its unique key, or nil.
 func (in *Inserter) edgesOf(task *quern.Task, id int64, key *uniqueKey) (edges []edge, _ error) {
 	for _, parent := range task.After {
+		if parent >= id {
+			return nil, noSuchParent(parent)
+		}
 		if key != nil && key.running && parent == key.jobID {
 			edges = append(edges, edge{id, JobStopped, parent})
 		} else {
@@ -125,22 +128,31 @@ func (in *Inserter) checkParents(ctx context.Context, tasks []quern.Task) error 
 	for i := range tasks {
 		all = append(all, tasks[i].After...)
 	}
+	missing := func(ids []int64, lock fragment) ([]int64, error) {
+		found, err := query(ctx, in.on, bind(`
+			SELECT job.id FROM ? STRAIGHT_JOIN task_queue AS job FORCE INDEX (PRIMARY) ON job.id = ids.id ?`,
+			lockable(idTable(ids)), lock), only[int64])
+		return without(ids, distinct(found)), err
+	}
 	for ids := range slices.Chunk(distinct(all), 5000) {
-		// Only a lock finds a parent that is newer than the caller's snapshot.
-		for _, lock := range []fragment{"", "LOCK IN SHARE MODE"} {
-			found, err := query(ctx, in.on, bind(`
-				SELECT job.id FROM ? STRAIGHT_JOIN task_queue AS job FORCE INDEX (PRIMARY) ON job.id = ids.id ?`,
-				lockable(idTable(ids)), lock), only[int64])
-			if err != nil {
-				return err
-			}
-			if ids = without(ids, distinct(found)); len(ids) == 0 {
-				break
+		ids, err := missing(ids, "")
+		if err == nil && len(ids) > 0 && in.oldSnapshot {
+			// Only a lock finds a parent that is newer than the snapshot. But on a missing id above the newest row it
+			// would lock the gap into which all jobs go, so those ids are taken on trust.
+			var newest int64
+			if err = queryRow(ctx, in.on, `SELECT IFNULL(MAX(id), 0) FROM task_queue`, &newest); err == nil {
+				ids, err = missing(slices.DeleteFunc(ids, func(id int64) bool { return id > newest }), "LOCK IN SHARE MODE")
 			}
 		}
-		if len(ids) > 0 {
-			return fmt.Errorf("%w: it is to run after job %d, which does not exist, or has been pruned", quern.ErrInvalid, ids[0])
+		if err != nil {
+			return err
+		} else if len(ids) > 0 {
+			return noSuchParent(ids[0])
 		}
 	}
 	return nil
+}
+
+func noSuchParent(id int64) error {
+	return fmt.Errorf("%w: it is to run after job %d, which does not exist, or has been pruned", quern.ErrInvalid, id)
 }

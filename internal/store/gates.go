@@ -21,7 +21,9 @@ type gate struct {
 	running, unstarted int
 	line               []int64 // the first jobs, in order
 	returning          int64   // the holder of an order key, back from a delay or retried
-	wakeAt, storedWake time.Time
+	wakeAt             time.Time
+	stored             struct{ nextStart, wakeAt time.Time }
+	longestUnstarted   time.Duration
 }
 
 func isOrdered(gateID int64) bool { return gateID%2 == 1 }
@@ -37,7 +39,7 @@ func (a *admitter) openGates(ctx context.Context, ids []int64) error {
 	for _, id := range ids {
 		gates[id] = &gate{id: id, meter: meter{now: a.now}}
 	}
-	for _, step := range []func(context.Context, []int64, map[int64]*gate) error{a.countHolders, a.readClocks, a.readLines, a.letThrough} {
+	for _, step := range []func(context.Context, []int64, map[int64]*gate) error{a.readClocks, a.countHolders, a.readLines, a.letThrough} {
 		if err := step(ctx, ids, gates); err != nil {
 			return err
 		}
@@ -52,32 +54,41 @@ func (a *admitter) countHolders(ctx context.Context, ids []int64, gates map[int6
 		status      quern.Status // "" if the job is gone, or has another gate now
 		waits, ran  bool
 		changed     time.Time
+		spacing     time.Duration // from changed until its rate allows the start after its own
 	}
 	holders, err := query(ctx, a.tx, bind(`
-		SELECT holder.gate, holder.job_id, ?, job.waits IS TRUE, IFNULL(job.worker_id <> 0, FALSE), ?
+		SELECT holder.gate, holder.job_id, ?, job.waits IS TRUE, IFNULL(job.worker_id <> 0, FALSE), ?,
+		       IFNULL(1000 * IF(job.claims > 0 AND job.start_every_us BETWEEN ? AND 4294967295000000,
+		           CAST(job.start_every_us AS SIGNED) - IF(job.status = 'processing', 0, CAST(job.duration_ms AS SIGNED) * 1000), 0), 0)
 		FROM ?
 		STRAIGHT_JOIN task_holders AS holder FORCE INDEX (PRIMARY) ON holder.gate = ids.id
 		LEFT JOIN task_queue AS job FORCE INDEX (PRIMARY) ON job.id = holder.job_id AND job.gate = holder.gate`,
-		text("job.status"), microsOf("job.updated_at"), idTable(ids)),
+		text("job.status"), microsOf("job.updated_at"), rateSlack.Microseconds(), idTable(ids)),
 		func(h *holder) []any {
-			return []any{&h.gate, &h.jobID, &h.status, &h.waits, &h.ran, (*instant)(&h.changed)}
+			return []any{&h.gate, &h.jobID, &h.status, &h.waits, &h.ran, (*instant)(&h.changed), &h.spacing}
 		})
 	if err != nil {
 		return err
 	}
 	var done []fragment
 	for _, h := range holders {
-		switch g, since := gates[h.gate], a.now.Sub(h.changed); {
+		g, since := gates[h.gate], a.now.Sub(h.changed)
+		// The rate was charged when the job was let through, and it may have started much later.
+		if next := h.changed.Add(h.spacing - rateSlack); h.spacing > 0 && h.status != quern.Pending && next.After(g.nextStart) {
+			g.nextStart = next
+		}
+		switch {
 		case h.status == quern.Processing:
 			g.running++
 		case h.status == quern.Pending:
-			g.running, g.unstarted = g.running+1, g.unstarted+1
+			g.running, g.unstarted, g.longestUnstarted = g.running+1, g.unstarted+1, max(g.longestUnstarted, since)
 		case h.ran && since > -time.Second && since < windDown:
 			g.running, g.wakeAt = g.running+1, h.changed.Add(windDown)
-		case !isOrdered(g.id) || h.status == "" || h.status == quern.Completed || h.status == quern.Cancelled:
+		case !isOrdered(g.id) || h.status == "" || h.status == quern.Completed || h.status == quern.Cancelled,
+			h.status == quern.Blocked && h.waits: // it is still in line, where an earlier job may have come back
 			done = append(done, bind("[?,?]", h.gate, h.jobID))
 		default:
-			if g.running++; h.status == quern.Blocked && !h.waits {
+			if g.running++; h.status == quern.Blocked {
 				g.returning = h.jobID
 			}
 		}
@@ -93,9 +104,10 @@ func (a *admitter) readClocks(ctx context.Context, ids []int64, gates map[int64]
 	clocks, err := query(ctx, a.tx, bind(`
 		SELECT ids.id, ?, ? FROM ? STRAIGHT_JOIN task_gates AS gate FORCE INDEX (PRIMARY) ON gate.id = ids.id`,
 		microsOf("next_start_at"), microsOf("wake_at"), idTable(ids)),
-		func(g *gate) []any { return []any{&g.id, (*instant)(&g.nextStart), (*instant)(&g.storedWake)} })
+		func(g *gate) []any { return []any{&g.id, (*instant)(&g.nextStart), (*instant)(&g.wakeAt)} })
 	for _, clock := range clocks {
-		gates[clock.id].nextStart, gates[clock.id].storedWake = clock.nextStart, clock.storedWake
+		g := gates[clock.id]
+		g.nextStart, g.stored.nextStart, g.stored.wakeAt = clock.nextStart, clock.nextStart, clock.wakeAt
 	}
 	return err
 }
@@ -138,14 +150,14 @@ func (a *admitter) letThrough(ctx context.Context, ids []int64, gates map[int64]
 	for _, id := range ids {
 		g, n := gates[id], passed[id]
 		nextStart := g.nextStart
-		if g.Every > 0 {
+		if g.Every > 0 && n > 0 {
 			nextStart = g.after(n)
 		}
 		switch left, room := len(g.line) > n, g.Concurrency == 0 || g.running+n < g.Concurrency; {
 		case left && room && g.Every > 0:
 			// A claim leaves no wake-up, so while unstarted jobs are what holds the line back, the gate looks again.
 			if g.wakeAt = nextStart; nextStart.Sub(a.now) < rateSlack/5 {
-				g.wakeAt = a.now.Add(min(max(g.Every/4, rateSlack/5), time.Second))
+				g.wakeAt = a.now.Add(min(max(g.Every/4, g.longestUnstarted/4, rateSlack/5), time.Second))
 			}
 		case n > 1 && room: // its share of this round may have been what ran out
 			a.again.gates, a.More = append(a.again.gates, id), true
@@ -153,7 +165,7 @@ func (a *admitter) letThrough(ctx context.Context, ids []int64, gates map[int64]
 		if wait := g.wakeAt.Sub(a.now); !g.wakeAt.IsZero() && (a.NextIn == 0 || wait < a.NextIn) {
 			a.NextIn = wait
 		}
-		if !g.wakeAt.Equal(g.storedWake) || n > 0 && g.Every > 0 {
+		if !g.wakeAt.Equal(g.stored.wakeAt) || !nextStart.Equal(g.stored.nextStart) {
 			clocks = append(clocks, bind("(?, ?, ?)", id, orNull(nextStart), orNull(g.wakeAt)))
 		}
 	}

@@ -30,6 +30,9 @@ type Inserter struct {
 	// impatient makes it return ErrKeyBusy in place of waiting for a unique key. Its transaction seesUncommitted.
 	impatient bool
 
+	// oldSnapshot says that the transaction is a caller's, and may not see what was committed lately.
+	oldSnapshot bool
+
 	// Added counts the rows inserted: a task whose unique key is taken adds none.
 	Added   int
 	batchID int64              // that every task joins, while AddBatch is filling one

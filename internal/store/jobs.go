@@ -13,9 +13,9 @@ type JobRow struct {
 	Status               quern.Status
 	LastError, OnFailure string
 	CreatedAt, UpdatedAt time.Time
-	Duration             time.Duration
+	Duration, Delay      time.Duration
 	Worker               WorkerID
-	Claims, Rescues      int
+	Claims               int
 
 	UniqueKey, OrderKey, LimitKey string
 	UniqueUntil                   time.Time
@@ -24,6 +24,11 @@ type JobRow struct {
 	gate  int64
 
 	Now time.Time // the server's clock when the row was read
+}
+
+// Running returns how much of its timeout a processing job has used. touchedAt is from its notes.
+func (r *JobRow) Running(touchedAt time.Time) time.Duration {
+	return min(r.Now.Sub(r.UpdatedAt), r.Now.Sub(touchedAt))
 }
 
 // Jobs returns those of the jobs that exist, in order of id. If preview is positive, their params and errors are cut
@@ -41,7 +46,7 @@ func (s *Store) Jobs(ctx context.Context, ids []int64, preview int) ([]JobRow, e
 		return column
 	}
 	rows, err := readRows(ctx, s, bind(`
-		SELECT id, ?, ?, status, priority, attempts, max_attempts, timeout_seconds * 1000000000, duration_ms * 1000000,
+		SELECT id, ?, ?, status, priority, attempts, max_attempts, timeout_seconds * 1000000000, duration_ms * 1000000, delay_seconds * 1000000000,
 		       CAST(? AS BINARY), params_base64 <> 0, CAST(meta AS BINARY), ?, ?, ?, ?, ?, ?, worker_id, claims, rescues,
 		       IFNULL(batch_id, 0), ?, ?, ?, ?, ?, waits <> 0, IFNULL(gate, 0)
 		FROM task_queue FORCE INDEX (PRIMARY)
@@ -52,7 +57,7 @@ func (s *Store) Jobs(ctx context.Context, ids []int64, preview int) ([]JobRow, e
 		text("unique_key"), microsOf("unique_until"), text("order_key"), text("limit_key"), limitColumns, idIn(ids)),
 		func(r *row) []any {
 			return []any{
-				&r.ID, &r.Queue, &r.Kind, &r.Status, &r.Priority, &r.Attempts, &r.MaxAttempts, &r.Timeout, &r.Duration,
+				&r.ID, &r.Queue, &r.Kind, &r.Status, &r.Priority, &r.Attempts, &r.MaxAttempts, &r.Timeout, &r.Duration, &r.Delay,
 				&r.params, &r.isBase64, &r.meta, &r.LastError, &r.OnFailure,
 				(*instant)(&r.AvailableAt), (*instant)(&r.CreatedAt), (*instant)(&r.UpdatedAt), (*instant)(&r.Now), &r.Worker, &r.Claims, &r.Rescues,
 				&r.BatchID, &r.UniqueKey, (*instant)(&r.UniqueUntil), &r.OrderKey, &r.LimitKey, &r.Concurrency, &r.Every, &r.Waits, &r.gate,
@@ -128,4 +133,26 @@ func (s *Store) Holders(ctx context.Context, job *JobRow, limit int) ([]Link, er
 		WHERE holder.gate = ? AND job.id <> ?
 		LIMIT ?`,
 		text("job.kind"), job.gate, job.ID, limit), linkColumns)
+}
+
+// cause is what the errors of jobs that failed alike have in common: their first line, without ids and the like.
+const cause fragment = `
+	IFNULL(NULLIF(TRIM(REGEXP_REPLACE(
+		REGEXP_REPLACE(SUBSTRING_INDEX(LEFT(last_error, 200), _utf8mb4 X'0A', 1), '[[:cntrl:]]', ' '), '[0-9]{4,}', '#')), _utf8mb4' '), '(no error)')`
+
+// Failures is jobs of one kind that have the same cause.
+type Failures struct {
+	Kind, Cause string
+	Jobs        int64
+	LastAt      time.Time
+}
+
+// GroupFailures groups jobs by kind and cause, the largest group first.
+func (s *Store) GroupFailures(ctx context.Context, ids []int64, limit int) ([]Failures, error) {
+	return readRows(ctx, s, bind(`
+		SELECT ? AS its_kind, ? AS its_cause, COUNT(*) AS jobs, ?
+		FROM task_queue FORCE INDEX (PRIMARY) WHERE ?
+		GROUP BY its_kind, its_cause ORDER BY jobs DESC, its_kind, its_cause LIMIT ?`,
+		text("RTRIM(kind)"), text(cause), microsOf("MAX(updated_at)"), idIn(ids), limit),
+		func(f *Failures) []any { return []any{&f.Kind, &f.Cause, &f.Jobs, (*instant)(&f.LastAt)} })
 }

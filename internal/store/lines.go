@@ -34,6 +34,7 @@ func (a *admitter) readLines(ctx context.Context, ids []int64, gates map[int64]*
 		return err
 	}
 	var selects []fragment
+	share := max(a.limit/max(len(limits), 1), 10)
 	for _, limit := range limits {
 		g := gates[limit.id]
 		if g == nil {
@@ -43,7 +44,7 @@ func (a *admitter) readLines(ctx context.Context, ids []int64, gates map[int64]*
 			g.Concurrency = 1
 		}
 		// One more than there is room for tells whether any are left waiting.
-		if room := min(g.room(g.running, g.unstarted), max(a.limit/len(limits), 10)); room > 1 || room == 1 && g.Every > 0 {
+		if room := min(g.room(g.running, g.unstarted), share); room > 1 || room == 1 && g.Every > 0 {
 			for _, queue := range queues[g.id] {
 				selects = append(selects, bind(`
 					(SELECT sort_key, id FROM task_queue FORCE INDEX (by_status)
@@ -63,6 +64,7 @@ func (a *admitter) readLines(ctx context.Context, ids []int64, gates map[int64]*
 	for _, limit := range limits {
 		if g := gates[limit.id]; g != nil {
 			g.line = distinct(g.line)
+			g.line = g.line[:min(len(g.line), share+1)] // beyond that, one queue's jobs may be missing
 		}
 	}
 	return nil

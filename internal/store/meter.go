@@ -24,8 +24,10 @@ const limitColumns fragment = `IFNULL(max_running, 0), LEAST(IFNULL(start_every_
 func (m *meter) columns() []any { return []any{&m.Concurrency, &m.Every} }
 
 func (m meter) firstStart() time.Time {
-	// A rate that was raised need not wait out the old one.
-	return m.now.Add(min(max(m.nextStart.Sub(m.now), -rateSlack), m.Every))
+	if m.nextStart.Sub(m.now) > m.Every { // the rate has been raised since
+		return m.now
+	}
+	return m.now.Add(max(m.nextStart.Sub(m.now), -rateSlack))
 }
 
 // room returns how many jobs may be let through now. Of the running ones, unstarted have been let through and not

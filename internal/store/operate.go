@@ -25,6 +25,18 @@ var (
 				status = IF(waits OR gate IS NOT NULL, 'blocked', 'pending')`)
 		},
 	}
+	// Kick is Retry for a beanstalkd client, to which a cancelled job is gone.
+	Kick = Operation{
+		[]quern.Status{quern.Failed, quern.Buried, quern.Delayed},
+		func(ctx context.Context, tx Session, ids []int64) error {
+			if err := Retry.apply(ctx, tx, ids); err != nil {
+				return err
+			}
+			return keepNotes(ctx, tx, each(ids, func(id int64) Result {
+				return Result{Claim: Claim{ID: id}, Notes: Notes{Events: ProtocolEvents{Kicks: 1}}}
+			}))
+		},
+	}
 	// Cancel leaves worker_id, which tells a gate that the job's handler may still be running.
 	Cancel = Operation{
 		[]quern.Status{quern.Delayed, quern.Blocked, quern.Pending, quern.Processing, quern.Failed, quern.Buried},
@@ -73,15 +85,24 @@ func (s *Store) Start(ctx context.Context) (Start, error) {
 	})
 }
 
-// Operate applies an operation, in one transaction, to those of the jobs that still match a search and existed at start.
+// Operate applies an operation, in one transaction, to those of the jobs that still match a search and, unless start
+// is nil, existed then.
 // It returns the ids of those that it changed, and of those that it passed over because they were locked.
-func (s *Store) Operate(ctx context.Context, op *Operation, ids []int64, search Search, start Start) (changed, locked []int64, err error) {
-	condition := bind("? AND status IN (?) AND id <= ?", search.matches(), list(op.From), start.lastID)
-	if op == &Retry { // or a job that fails again at once would be retried for ever
+func (s *Store) Operate(ctx context.Context, op *Operation, ids []int64, search Search, start *Start) (changed, locked []int64, err error) {
+	condition := bind("? AND status IN (?)", search.matches(), list(op.From))
+	if start != nil {
+		condition += bind(" AND id <= ?", start.lastID)
+	}
+	if start != nil && op == &Retry { // or a job that fails again at once would be retried for ever
 		condition += bind(" AND NOT (updated_at > ? AND updated_at <= UTC_TIMESTAMP(6))", start.at)
 	}
+	now := condition
+	if op == &Delete {
+		condition += " AND NOT " + uncounted
+		now = condition + " AND NOT " + windingDown // such a job is reported as locked
+	}
 	err = s.transact(ctx, func(tx Session) error {
-		if changed, err = lockJobs(ctx, tx, ids, condition); err != nil {
+		if changed, err = lockJobs(ctx, tx, ids, now); err != nil {
 			return err
 		}
 		if missed := without(ids, changed); len(missed) > 0 {
@@ -96,4 +117,17 @@ func (s *Store) Operate(ctx context.Context, op *Operation, ids []int64, search 
 		return nil, nil, err
 	}
 	return changed, locked, nil
+}
+
+// Remaining returns up to limit of the jobs that match a search, which names statuses, and existed at start.
+// Unlike a Scan it is one statement, and so finds also a job that keeps changing its status.
+func (s *Store) Remaining(ctx context.Context, search Search, start Start, limit int) ([]int64, error) {
+	return readRows(ctx, s, bind(`SELECT id FROM task_queue FORCE INDEX (by_status) WHERE ? AND id <= ? LIMIT ?`,
+		search.matches(), start.lastID, limit), only[int64])
+}
+
+// SkipDelays makes every job that waits for its time due, and returns how many. It is for tests: it locks widely.
+func (s *Store) SkipDelays(ctx context.Context) (int64, error) {
+	return s.change(ctx, `
+		UPDATE task_queue SET available_at = UTC_TIMESTAMP(6) WHERE status IN ('delayed', 'blocked') AND available_at > UTC_TIMESTAMP(6)`)
 }

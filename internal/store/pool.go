@@ -32,6 +32,9 @@ func Open(config *mysql.Config, connections int, lease time.Duration, log *slog.
 	return &Store{db: db}, nil
 }
 
+// DB returns the store's pool.
+func (s *Store) DB() *sql.DB { return s.db }
+
 // Close closes the pool of a store that Open returned.
 func (s *Store) Close() error { return s.db.Close() }
 

@@ -69,21 +69,26 @@ func (s *Store) Prune(ctx context.Context, status quern.Status, queue string, ke
 	return step, err
 }
 
-// stillNeeded returns, in order, those of the completed jobs that hold a unique key, that their batch has not counted
-// yet, or whose results a child may read.
+// uncounted holds for a completed job that its batch would take for cancelled if it were gone.
+const uncounted fragment = `(status = 'completed' AND batch_id IS NOT NULL AND (
+	SELECT finished_at IS NULL OR finished_at <= updated_at FROM task_batches WHERE task_batches.id = batch_id) IS TRUE)`
+
+// windingDown holds for a job whose row is what keeps its place at its gate, while its handler stops.
+var windingDown = bind(`(gate IS NOT NULL AND worker_id <> 0 AND updated_at BETWEEN UTC_TIMESTAMP(6) - ? AND UTC_TIMESTAMP(6))`, windDown)
+
+// stillNeeded returns, in order, those of the jobs that are uncounted or windingDown, and the completed ones that hold
+// a unique key or whose results a child may read.
 func stillNeeded(ctx context.Context, tx Session, ids []int64) ([]int64, error) {
 	return query(ctx, tx, bind(`
 		SELECT id FROM task_queue AS job FORCE INDEX (PRIMARY)
-		WHERE ? AND status = 'completed' AND (
+		WHERE ? AND (? OR ? OR status = 'completed' AND (
 			unique_until > UTC_TIMESTAMP(6)
-			OR batch_id IS NOT NULL AND (
-				SELECT finished_at IS NULL OR finished_at <= job.updated_at FROM task_batches WHERE id = job.batch_id)
 			OR (SELECT 1 FROM task_edges AS edge FORCE INDEX (by_parent)
 			    STRAIGHT_JOIN task_queue AS child FORCE INDEX (PRIMARY) ON child.id = edge.job_id
 			    WHERE edge.parent_id = job.id AND edge.event = 'completed' AND child.status NOT IN ('completed', 'cancelled')
-			    LIMIT 1))
+			    LIMIT 1)))
 		ORDER BY id`,
-		idIn(ids)), only[int64])
+		idIn(ids), windingDown, uncounted), only[int64])
 }
 
 // sideTables have rows that belong to the job job_id, and go with it.

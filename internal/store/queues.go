@@ -15,6 +15,7 @@ const DefaultKeep = 7 * 24 * time.Hour
 type QueueSettings struct {
 	Paused   bool
 	ResumeAt time.Time // zero if the pause lasts until someone ends it
+	Ends     time.Time // ResumeAt by this process's clock, for its timers
 	quern.Limits
 	keep, keepFailed sql.NullInt64
 }
@@ -35,17 +36,21 @@ func (s *Store) QueueSettings(ctx context.Context) (map[string]QueueSettings, er
 	type row struct {
 		queue string
 		QueueSettings
+		now time.Time
 	}
 	rows, err := readRows(ctx, s, bind(`
 		SELECT ?, paused AND (resume_at IS NULL OR resume_at > UTC_TIMESTAMP(6)),
-		       IF(paused AND resume_at > UTC_TIMESTAMP(6), ?, NULL), keep_seconds, keep_failed_seconds, ?
+		       IF(paused AND resume_at > UTC_TIMESTAMP(6), ?, NULL), keep_seconds, keep_failed_seconds, ?, ?
 		FROM task_queue_settings`,
-		text("queue"), microsOf("resume_at"), limitColumns),
+		text("queue"), microsOf("resume_at"), limitColumns, microsNow),
 		func(r *row) []any {
-			return []any{&r.queue, &r.Paused, (*instant)(&r.ResumeAt), &r.keep, &r.keepFailed, &r.Concurrency, &r.Every}
+			return []any{&r.queue, &r.Paused, (*instant)(&r.ResumeAt), &r.keep, &r.keepFailed, &r.Concurrency, &r.Every, (*instant)(&r.now)}
 		})
 	settings := make(map[string]QueueSettings, len(rows))
 	for _, row := range rows {
+		if !row.ResumeAt.IsZero() {
+			row.Ends = time.Now().Add(row.ResumeAt.Sub(row.now))
+		}
 		settings[trimName(row.queue)] = row.QueueSettings
 	}
 	return settings, err
@@ -81,6 +86,13 @@ func (s *Store) ChangeQueue(ctx context.Context, queue string, change QueueChang
 	}
 	_, err := s.change(ctx, bind(`INSERT INTO task_queue_settings (queue, ?) VALUES (?, ?) ON DUPLICATE KEY UPDATE ?`,
 		list(columns), queue, list(values), join(columns, ", ", func(c fragment) fragment { return bind("? = VALUES(?)", c, c) })))
+	if err != nil {
+		return err
+	}
+	// So that a queue with nothing to it, such as a mistyped one, is not listed for ever.
+	_, err = s.change(ctx, bind(`
+		DELETE FROM task_queue_settings
+		WHERE queue = ? AND NOT paused AND COALESCE(keep_seconds, keep_failed_seconds, max_running, start_every_us) IS NULL`, queue))
 	return err
 }
 

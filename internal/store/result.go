@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -24,6 +23,8 @@ type Result struct {
 	Status quern.Status
 	// Delay counts from now, for a Delayed job.
 	Delay time.Duration
+	// Priority replaces the job's, unless it is nil. With Events.Releases, Delay replaces its delay_seconds too.
+	Priority *uint32
 	// Attempt is the number of the attempt that was spent, or 0 if none was.
 	Attempt int
 	// Rescued counts the claim as one that ended in a crash.
@@ -56,7 +57,7 @@ func ErrorText(text string) string {
 
 // Recorded is what became of the results given to Record.
 type Recorded struct {
-	Owned  int            // how many were written
+	Lost   map[Claim]bool // those that were ignored
 	Locked map[Claim]bool // those that must be given again, because another session has their rows locked
 	Woke   bool           // Admit may have something to do
 }
@@ -66,10 +67,9 @@ type Recorded struct {
 func (s *Store) Record(ctx context.Context, results []Result, by string) (recorded Recorded, err error) {
 	results = slices.Clone(results)
 	err = s.transact(ctx, func(tx Session) (err error) {
-		if results, recorded.Woke, recorded.Locked, err = lockOwned(ctx, tx, results); err != nil {
+		if results, recorded, err = lockOwned(ctx, tx, results); err != nil {
 			return err
 		}
-		recorded.Owned = len(results)
 		if err := keepNotes(ctx, tx, results); err != nil {
 			return err
 		}
@@ -102,15 +102,15 @@ func fence(results []Result) fragment {
 }
 
 // lockOwned locks the rows of results without waiting, and keeps the results whose claims own the rows it got.
-func lockOwned(ctx context.Context, tx Session, results []Result) (_ []Result, anyInFlow bool, locked map[Claim]bool, _ error) {
+func lockOwned(ctx context.Context, tx Session, results []Result) (_ []Result, recorded Recorded, _ error) {
 	// Nearly always that is all of them, and a count says so without the rows being sent.
 	var count int
 	ids := sortedIDs(results)
 	err := queryRow(ctx, tx, bind(`
 		SELECT COUNT(*), IFNULL(MAX(?), 0) FROM task_queue FORCE INDEX (PRIMARY) WHERE ? AND ? FOR UPDATE SKIP LOCKED`,
-		inFlow, idIn(ids), fence(results)), &count, &anyInFlow)
+		inFlow, idIn(ids), fence(results)), &count, &recorded.Woke)
 	if err != nil || count == len(results) {
-		return results, anyInFlow, nil, err
+		return results, recorded, err
 	}
 	claims := make([]Claim, len(results))
 	for i := range results {
@@ -118,11 +118,19 @@ func lockOwned(ctx context.Context, tx Session, results []Result) (_ []Result, a
 	}
 	owned, err := owning(ctx, tx, claims, "FOR UPDATE SKIP LOCKED")
 	if err != nil {
-		return nil, false, nil, err
+		return nil, recorded, err
 	}
-	locked, err = owning(ctx, tx, slices.DeleteFunc(claims, func(c Claim) bool { return owned[c] }), "")
-	maps.DeleteFunc(locked, func(c Claim, _ bool) bool { return owned[c] }) // a newer claim on the same job
-	return slices.DeleteFunc(results, func(r Result) bool { return !owned[r.Claim] }), true, locked, err
+	claims = slices.DeleteFunc(claims, func(c Claim) bool { return owned[c] })
+	current, err := owning(ctx, tx, claims, "")
+	recorded = Recorded{Lost: map[Claim]bool{}, Locked: map[Claim]bool{}, Woke: true}
+	for _, claim := range claims {
+		if current[claim] {
+			recorded.Locked[claim] = true
+		} else {
+			recorded.Lost[claim] = true
+		}
+	}
+	return slices.DeleteFunc(results, func(r Result) bool { return !owned[r.Claim] }), recorded, err
 }
 
 // Owning returns those of the claims that still own their jobs. It takes no locks.
@@ -190,7 +198,8 @@ func settle(ctx context.Context, tx Session, results []Result, by string) error 
 		    attempts = LEAST(attempts + ?, 4294967295),
 		    rescues = LEAST((rescues + ?) * ?, 255),
 		    available_at = IFNULL(UTC_TIMESTAMP(6) + INTERVAL ? MICROSECOND, available_at),
-		    last_error = IFNULL(?, last_error)
+		    last_error = IFNULL(?, last_error),
+		    priority = IFNULL(?, priority), delay_seconds = IFNULL(?, delay_seconds)
 		WHERE ?`,
 		status, bind("REPLACE(?, 'pending', 'blocked')", status), // each run passes the job's gate anew
 		perJob(results, durationMS),
@@ -204,6 +213,18 @@ func settle(ctx context.Context, tx Session, results []Result, by string) error 
 			return bind("?", r.Delay.Microseconds())
 		}),
 		perJob(results, func(r *Result) fragment { return orNull(r.Error) }),
+		perJob(results, func(r *Result) fragment {
+			if r.Priority == nil {
+				return null
+			}
+			return bind("?", *r.Priority)
+		}),
+		perJob(results, func(r *Result) fragment {
+			if r.Events.Releases == 0 {
+				return null
+			}
+			return bind("?", seconds(r.Delay))
+		}),
 		idIn(ids)))
 	if err != nil {
 		return err

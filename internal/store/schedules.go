@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -9,6 +10,7 @@ import (
 type Schedule struct {
 	Name, Cron, Timezone string
 	Paused               bool
+	RunNow               bool      // someone has asked for a run beside the ticks
 	NextAt               time.Time // the first tick that is neither run nor skipped
 	LastAt               time.Time // the last tick that ran
 	LastBatchID          int64
@@ -25,13 +27,13 @@ type Schedule struct {
 
 func readSchedules(ctx context.Context, on Session, rest fragment) ([]Schedule, error) {
 	return query(ctx, on, bind(`
-		SELECT CAST(name AS BINARY), CAST(cron AS BINARY), timezone, paused <> 0, ?, ?, IFNULL(last_batch_id, 0),
+		SELECT CAST(name AS BINARY), CAST(cron AS BINARY), timezone, paused <> 0, run_now <> 0, ?, ?, IFNULL(last_batch_id, 0),
 		       IFNULL(CAST(last_error AS BINARY), X''), failures, ?, definition, ?, ?, ?
 		FROM task_schedules ?`,
 		microsOf("next_at"), microsOf("last_at"), microsOf("retry_at"), microsOf("defined_at"), microsOf("tended_until"), microsNow, rest),
 		func(s *Schedule) []any {
 			return []any{
-				&s.Name, &s.Cron, &s.Timezone, &s.Paused, (*instant)(&s.NextAt), (*instant)(&s.LastAt), &s.LastBatchID,
+				&s.Name, &s.Cron, &s.Timezone, &s.Paused, &s.RunNow, (*instant)(&s.NextAt), (*instant)(&s.LastAt), &s.LastBatchID,
 				&s.LastError, &s.Failures, (*instant)(&s.RetryAt), &s.Definition, (*instant)(&s.DefinedAt),
 				(*instant)(&s.TendedUntil), (*instant)(&s.Now),
 			}
@@ -63,14 +65,14 @@ func (s *Store) AddSchedule(ctx context.Context, name, cron, timezone string) er
 }
 
 // ChangeSchedule locks a schedule's row, and commits what change does to it together with what change does in tx.
-// It returns false if there is no such row or, unless wait is set, if another session has it locked.
+// It returns false if there is no such row, or if another session has it locked.
 //
 // A schedule's row is locked before any of task_batches or task_queue.
-func (s *Store) ChangeSchedule(ctx context.Context, name string, wait bool, change func(tx Session, row *Schedule) error) (found bool, err error) {
-	lock := fragment("FOR UPDATE SKIP LOCKED")
-	if wait {
-		lock = "FOR UPDATE"
-	}
+func (s *Store) ChangeSchedule(ctx context.Context, name string, change func(tx Session, row *Schedule) error) (found bool, err error) {
+	return s.changeSchedule(ctx, name, "FOR UPDATE SKIP LOCKED", change)
+}
+
+func (s *Store) changeSchedule(ctx context.Context, name string, lock fragment, change func(tx Session, row *Schedule) error) (found bool, err error) {
 	err = s.transact(ctx, func(tx Session) error {
 		rows, err := readSchedules(ctx, tx, bind("WHERE name = ? ?", name, lock))
 		if found = len(rows) > 0; err != nil || !found {
@@ -82,14 +84,32 @@ func (s *Store) ChangeSchedule(ctx context.Context, name string, wait bool, chan
 		}
 		_, err = exec(ctx, tx, bind(`
 			UPDATE task_schedules
-			SET cron = ?, timezone = ?, paused = ?, next_at = ?, last_at = ?, last_batch_id = ?, last_error = ?,
+			SET cron = ?, timezone = ?, paused = ?, run_now = ?, next_at = ?, last_at = ?, last_batch_id = ?, last_error = ?,
 			    failures = ?, retry_at = ?, definition = ?, defined_at = ?, tended_until = ?
 			WHERE name = ?`,
-			row.Cron, row.Timezone, row.Paused, orNull(row.NextAt), orNull(row.LastAt), orNull(row.LastBatchID), orNull(row.LastError),
+			row.Cron, row.Timezone, row.Paused, row.RunNow, orNull(row.NextAt), orNull(row.LastAt), orNull(row.LastBatchID), orNull(row.LastError),
 			row.Failures, orNull(row.RetryAt), row.Definition, orNull(row.DefinedAt), orNull(row.TendedUntil), name))
 		return err
 	})
 	return found, err
+}
+
+// The errors of AwaitSchedule.
+var (
+	ErrNoSchedule = errors.New("there is no such schedule")
+	ErrTicking    = errors.New("a tick of the schedule is under way: try again when it is enqueued")
+)
+
+// AwaitSchedule is ChangeSchedule that waits for the row, as long as the session waits for any lock.
+func (s *Store) AwaitSchedule(ctx context.Context, name string, change func(tx Session, row *Schedule) error) error {
+	switch found, err := s.changeSchedule(ctx, name, "FOR UPDATE", change); {
+	case !found && IsLockTimeout(err):
+		return ErrTicking
+	case !found && err == nil:
+		return ErrNoSchedule
+	default:
+		return err
+	}
 }
 
 // KeepAlive keeps the server from ending a session of Quern's own pool as idle.
@@ -97,3 +117,6 @@ func KeepAlive(ctx context.Context, tx Session) error {
 	_, err := exec(ctx, tx, `DO 0`)
 	return err
 }
+
+// MoveOn makes next the schedule's next tick, with no failure against it.
+func (s *Schedule) MoveOn(next time.Time) { s.NextAt, s.Failures, s.RetryAt = next, 0, time.Time{} }

@@ -22,8 +22,8 @@ type Worker struct {
 	PID      int
 	Version  string
 	Queues   []string
-	Kinds    []string
-	Timeouts []int64 // of the kinds, in seconds
+	Kinds    []string // none for a protocol server, which takes any
+	Timeouts []int64  // of the kinds, in seconds
 	Slots    int
 	Busy     int // jobs held
 	Lease    time.Duration
@@ -31,12 +31,13 @@ type Worker struct {
 
 // Heartbeat starts or renews a worker's lease.
 func (s *Store) Heartbeat(ctx context.Context, w Worker) error {
+	queues, _ := json.Marshal(w.Queues) // strings always encode
 	renewed, err := exec(ctx, s.db, bind(`
-		UPDATE task_workers SET heartbeat_at = UTC_TIMESTAMP(6), suspected_at = NULL, busy = ? WHERE id = ?`, w.Busy, w.ID))
+		UPDATE task_workers SET heartbeat_at = UTC_TIMESTAMP(6), suspected_at = NULL, busy = ?, queues = ? WHERE id = ?`,
+		w.Busy, string(queues), w.ID))
 	if err != nil || renewed > 0 {
 		return err
 	}
-	queues, _ := json.Marshal(w.Queues) // strings always encode
 	kinds, _ := json.Marshal(w.Kinds)
 	timeouts, _ := json.Marshal(w.Timeouts)
 	_, err = exec(ctx, s.db, bind(`
@@ -142,7 +143,7 @@ func (s *Store) AskToRestart(ctx context.Context, workers []WorkerID) error {
 
 // Takes reports whether the worker would claim a job.
 func (w Worker) Takes(queue, kind string) bool {
-	return slices.Contains(w.Queues, queue) && slices.Contains(w.Kinds, kind)
+	return slices.Contains(w.Queues, queue) && (len(w.Kinds) == 0 || slices.Contains(w.Kinds, kind))
 }
 
 // Timeout returns the timeout of the worker's handler for a kind, or 0.

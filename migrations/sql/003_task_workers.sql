@@ -1,6 +1,6 @@
 -- +goose Up
 -- One row a live process: its lease. queues, kinds and timeouts (the seconds for each kind) are JSON arrays.
--- Setting restart makes it finish its jobs and exit.
+-- A protocol server has no kinds, and takes any. Setting restart makes a worker finish its jobs and exit.
 CREATE TABLE IF NOT EXISTS task_workers (
   id           BIGINT NOT NULL,
   host         VARCHAR(255) NOT NULL,

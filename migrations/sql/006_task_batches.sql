@@ -6,6 +6,7 @@ CREATE TABLE IF NOT EXISTS task_batches (
   id                BIGINT NOT NULL AUTO_INCREMENT,
   name              VARCHAR(200) NOT NULL,
   status            ENUM('open', 'running', 'succeeded', 'failed', 'cancelled') NOT NULL,
+  called_off        BOOLEAN NOT NULL DEFAULT FALSE,
   scheduled_at      DATETIME(6),
   created_at        DATETIME(6) NOT NULL DEFAULT (UTC_TIMESTAMP(6)),
   finished_at       DATETIME(6),

@@ -1,0 +1,145 @@
+package beanstalk
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/node"
+	"github.com/quern-queue/quern/internal/store"
+)
+
+// round is one look at some tubes, on behalf of the waiters that were there when it began.
+type round struct {
+	*dispatcher
+	unserved []*waiter
+	served   map[*waiter]*node.Job
+	intended map[*waiter]string // the tube from which each is to get its job, if several have some
+}
+
+// serve gives the waiters the ready jobs of tubes. If the one tube is likely to have some, it claims without a look.
+func (r *round) serve(ctx context.Context, tubes []string, likely bool) error {
+	settings, err := r.server.node.QueueSettings(ctx)
+	if err != nil {
+		return err
+	}
+	paused := func(tube string) bool {
+		if ends := settings[tube].Ends; !ends.IsZero() {
+			r.expect(tube, max(time.Until(ends), time.Millisecond))
+		}
+		return settings[tube].Paused
+	}
+	claim := func(tube string, limit int) (bool, error) {
+		jobs, err := r.server.claim(ctx, store.ClaimRequest{Queue: tube, Limit: min(limit, 2000), Limited: settings[tube].Limits != quern.Limits{}})
+		r.assign(jobs)
+		return len(jobs) == limit, err
+	}
+	if likely && r.demand(tubes[0]) > 0 && !paused(tubes[0]) {
+		if enough, err := claim(tubes[0], r.demand(tubes[0])); err != nil || enough {
+			return err
+		}
+	}
+	ready, err := r.sweep(ctx, tubes)
+	ready = slices.DeleteFunc(ready, func(tube string) bool { return paused(tube) || r.demand(tube) == 0 })
+	// A tube may give fewer than it seemed to have, as under a limit. Its waiters then try their others.
+	for err == nil && len(ready) > 0 && len(r.unserved) > 0 {
+		var shares map[string]int
+		if shares, err = r.shares(ctx, ready); err != nil || len(shares) == 0 {
+			break
+		}
+		short := map[string]bool{}
+		for tube, share := range shares {
+			if enough, err := claim(tube, share); err != nil {
+				return err
+			} else if !enough {
+				short[tube] = true
+			}
+		}
+		if len(short) == 0 {
+			break
+		}
+		ready = slices.DeleteFunc(ready, func(tube string) bool { return short[tube] || r.demand(tube) == 0 })
+	}
+	return err
+}
+
+// sweep returns those of the tubes that have ready jobs, having promoted the ones that are due.
+func (r *round) sweep(ctx context.Context, tubes []string) (ready []string, _ error) {
+	n := r.server.node
+	for some := range slices.Chunk(tubes, 200) {
+		swept, err := n.Store.Sweep(ctx, some, store.Filter{})
+		if err != nil {
+			return nil, err
+		}
+		if swept.Wakeups {
+			n.Wake()
+		}
+		for i, sighting := range swept.Sightings {
+			due := sighting.Delayed && sighting.DueIn <= 0
+			if due {
+				n.PromoteQueue(ctx, some[i])
+			}
+			if sighting.Delayed { // and after a promotion it looks for the next delay
+				r.expect(some[i], max(sighting.DueIn, 2*time.Millisecond))
+			}
+			if sighting.Ready || due {
+				ready = append(ready, some[i])
+			}
+		}
+	}
+	return ready, nil
+}
+
+func (r *round) demand(tube string) (n int) {
+	for _, w := range r.unserved {
+		if slices.Contains(w.tubes, tube) {
+			n++
+		}
+	}
+	return n
+}
+
+// shares returns how many jobs to claim from each tube, for each waiter in turn to get the best that it can.
+func (r *round) shares(ctx context.Context, tubes []string) (map[string]int, error) {
+	if r.intended = nil; len(tubes) == 1 {
+		return map[string]int{tubes[0]: r.demand(tubes[0])}, nil
+	}
+	fronts := make([]store.Front, len(tubes))
+	for i, tube := range tubes {
+		fronts[i] = store.Front{Status: quern.Pending, Queue: tube, Jobs: r.demand(tube)}
+	}
+	places, err := r.server.node.Store.Fronts(ctx, fronts)
+	if err != nil {
+		return nil, err
+	}
+	left, shares := map[string][]store.Position{}, map[string]int{}
+	for i, tube := range tubes {
+		left[tube] = places[i]
+	}
+	r.intended = map[*waiter]string{}
+	for _, w := range r.unserved {
+		best := ""
+		for _, tube := range w.tubes {
+			if len(left[tube]) > 0 && (best == "" || left[tube][0].Before(left[best][0])) {
+				best = tube
+			}
+		}
+		if best != "" {
+			left[best], r.intended[w] = left[best][1:], best
+			shares[best]++
+		}
+	}
+	return shares, nil
+}
+
+// assign gives the jobs of one claim to the first waiters that they were claimed for.
+func (r *round) assign(jobs []*node.Job) {
+	r.unserved = slices.DeleteFunc(r.unserved, func(w *waiter) bool {
+		if len(jobs) == 0 || r.intended != nil && r.intended[w] != jobs[0].Queue || !slices.Contains(w.tubes, jobs[0].Queue) {
+			return false
+		}
+		r.served[w], jobs = jobs[0], jobs[1:]
+		return true
+	})
+}

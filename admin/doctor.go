@@ -145,7 +145,7 @@ func (e *examination) workers(ctx context.Context) (string, error) {
 	for _, unserved := range stats.Unserved {
 		cure := `add a handler for the kind and restart the workers, or cancel the jobs with "quern jobs cancel --all --kind KIND"`
 		if unserved.NoWorker {
-			cure = `start "quern work" with a handler in that queue, or with --queue`
+			cure = `start "quern work" with a handler in that queue or with --queue, or the beanstalkd client that reserves from it`
 		}
 		e.report(Problem, cure, "%s", unserved)
 	}

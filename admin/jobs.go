@@ -103,6 +103,8 @@ type Page struct {
 	// Partial says that the page is not full because the search ran out of time, having looked at Scanned jobs.
 	Partial bool `json:"partial,omitempty"`
 	Scanned int  `json:"scanned"`
+	// At is when the jobs were read, if there are any.
+	At time.Time `json:"-"`
 }
 
 const (
@@ -110,9 +112,10 @@ const (
 	MaxPage = 1000
 	// previewLength is the number of characters to which a list cuts params and errors.
 	previewLength = 400
-	// searchBudget is the time after which a search takes no further step, once it has looked at searchFloor jobs or
-	// taken five times as long.
+	// searchBudget is the time after which a search takes no further step, once it has looked at searchFloor jobs,
+	// and searchLimit that after which it takes none in any case.
 	searchBudget = 120 * time.Millisecond
+	searchLimit  = 200 * time.Millisecond
 	searchFloor  = 10_000
 )
 
@@ -137,7 +140,7 @@ func (a *Admin) Jobs(ctx context.Context, filter Filter, limit int, after string
 	var page Page
 	var found []store.Cursor
 	for start, step := time.Now(), limit+1; !scan.Done() && len(found) <= limit; {
-		if spent := time.Since(start); spent > 5*searchBudget/3 || spent > searchBudget && page.Scanned >= searchFloor {
+		if spent := time.Since(start); spent > searchLimit || spent > searchBudget && page.Scanned >= searchFloor {
 			page.Partial, page.Next = len(found) < limit, cursorText(scan.Cursor)
 			break
 		}
@@ -157,7 +160,7 @@ func (a *Admin) Jobs(ctx context.Context, filter Filter, limit int, after string
 	page.Jobs = []Job{}
 	for _, cursor := range found {
 		if i := slices.IndexFunc(rows, func(r store.JobRow) bool { return r.ID == cursor.ID }); i >= 0 {
-			page.Jobs = append(page.Jobs, jobOf(rows[i]))
+			page.Jobs, page.At = append(page.Jobs, jobOf(rows[i])), rows[i].Now
 		}
 	}
 	return page, err

@@ -68,9 +68,10 @@ func (a *Admin) ResumeSchedule(ctx context.Context, name string) error {
 }
 
 // RunSchedule asks the processes that run a schedule to enqueue its jobs once, within five seconds, even if it is paused.
+// If all have just died, the request lapses after a minute.
 func (a *Admin) RunSchedule(ctx context.Context, name string) error {
 	return a.changeSchedule(ctx, name, func(row *store.Schedule) error {
-		if row.RunNow = true; row.TendedUntil.Before(row.Now) {
+		if row.RunAskedAt = row.Now; row.TendedUntil.Before(row.Now) {
 			return refusedf(`no process is running the schedule %q: start one, or use "quern schedule trigger" with its config`, name)
 		}
 		return nil

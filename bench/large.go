@@ -110,7 +110,7 @@ func timeBesideWorker(ctx context.Context, db mysqlDatabase) error {
 		err = errors.Join(err, do())
 		return float64(runs.Load()-before) / time.Since(start).Seconds()
 	}
-	quiet := func() error { trouble.Sleep(ctx, 10*time.Second); return nil }
+	quiet := func() error { trouble.Sleep(ctx, 10*time.Second); return ctx.Err() }
 	rateDuring(quiet) // until it is steady
 	before := rateDuring(quiet)
 	disturb := func(name string, do func() error) {

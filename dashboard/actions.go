@@ -29,7 +29,7 @@ var actions = map[string]action{
 var notices = map[string]string{
 	"retry": "Jobs retried: %s.", "cancel": "Jobs cancelled: %s.", "bury": "Jobs buried: %s.", "delete": "Jobs deleted: %s.",
 	"restart": "Workers asked to restart: %s.", "pause": "Paused.", "resume": "Resumed.", "set": "Saved.", "seal": "Sealed.",
-	"run": "It will be enqueued within five seconds.",
+	"run": "Asked for. Its batch, or its error, appears within five seconds.",
 }
 
 func notice(query url.Values) string {
@@ -55,7 +55,13 @@ func (d *dashboard) act(w http.ResponseWriter, r *http.Request, name string, do 
 	d.failures.Forget()
 	d.batches.Forget()
 	if err == nil || changed > 0 {
-		d.Logger.Info("changed from the dashboard", "action", name, "form", fmt.Sprintf("%.500s", r.PostForm.Encode()), "count", changed, "from", r.RemoteAddr)
+		log := d.Logger.With("action", name, "do", verb, "count", changed, "from", r.RemoteAddr)
+		for field := range strings.FieldsSeq("id name status queue kind batch error cause within for concurrency rate") {
+			if r.PostForm.Has(field) {
+				log = log.With(field, fmt.Sprintf("%.1000s", strings.Join(r.PostForm[field], ",")))
+			}
+		}
+		log.Info("changed from the dashboard")
 	}
 	if err != nil {
 		if changed > 0 {
@@ -64,15 +70,23 @@ func (d *dashboard) act(w http.ResponseWriter, r *http.Request, name string, do 
 		d.fail(w, r, err)
 		return
 	}
-	// Only to one of the dashboard's own pages, whatever the form says.
-	to, encoded, _ := strings.Cut(strings.TrimPrefix(r.PostForm.Get("back"), "./"), "?")
-	query, _ := url.ParseQuery(encoded)
-	if _, isPage := pages[to]; !isPage || to == "job" && verb == "delete" {
+	to, query := back(r)
+	if to == "job" && verb == "delete" {
 		to, query = "jobs", url.Values{}
 	}
 	query.Set("done", verb)
 	query.Set("n", strconv.FormatInt(changed, 10))
 	redirect(w, "./"+to+"?"+query.Encode())
+}
+
+// back returns the page that a form was on, which is one of the dashboard's whatever the form says, or else the overview.
+func back(r *http.Request) (page string, query url.Values) {
+	page, encoded, _ := strings.Cut(strings.TrimPrefix(r.PostForm.Get("back"), "./"), "?")
+	if _, isPage := pages[page]; !isPage {
+		return "", url.Values{}
+	}
+	query, _ = url.ParseQuery(encoded)
+	return page, query
 }
 
 var jobVerbs = map[string]struct {
@@ -97,6 +111,12 @@ func (d *dashboard) changeJobs(ctx context.Context, verb string, form url.Values
 		selection.All = new(admin.Filter)
 		if *selection.All, err = d.filter(form); err == nil && len(selection.All.Statuses) == 0 {
 			err = badRequestf("Pick a status before you change all jobs.")
+		} else if form.Has("kind") && form.Get("kind") == "" { // which would mean any
+			err = badRequestf("These jobs have no kind: tick them in the list of jobs.")
+		}
+		// What has changed since the page was shown is left alone.
+		if micros, notNumber := strconv.ParseInt(form.Get("shown"), 10, 64); notNumber == nil {
+			selection.All.Until = time.UnixMicro(micros + 1)
 		}
 	} else if len(form["id"]) == 0 {
 		err = badRequestf("Tick the jobs first.")

@@ -11,7 +11,7 @@ import (
 type chart struct {
 	Title, Class string
 	Total, Top   string // the figure for the whole period, and the value at the top of the box
-	From, To     time.Time
+	From         time.Time
 	Bars         []bar
 }
 
@@ -41,7 +41,7 @@ func newChart(title, class, total string, periods []admin.Period, format func(fl
 	for _, p := range periods {
 		top = max(top, value(p))
 	}
-	c := chart{Title: title, Class: class, Total: total, Top: format(top), From: periods[0].Start, To: periods[len(periods)-1].Start}
+	c := chart{Title: title, Class: class, Total: total, Top: format(top), From: periods[0].Start}
 	round, width := func(x float64) float64 { return math.Round(x*100) / 100 }, 100/float64(len(periods))
 	for i, p := range periods {
 		if value(p) > 0 {

@@ -10,6 +10,7 @@ import (
 	"database/sql"
 	"embed"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"path"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/quern-queue/quern/admin"
 	"github.com/quern-queue/quern/internal/memo"
+	"github.com/quern-queue/quern/internal/trouble"
 )
 
 // Config describes a dashboard. Only Guard is required.
@@ -41,9 +43,10 @@ var files embed.FS
 
 type dashboard struct {
 	Config
-	admin *admin.Admin
+	admin   *admin.Admin
+	trouble *trouble.Reporter
 
-	// What the live pages show is shared by all who have them open.
+	// What is costly to read is shared by all who have it open.
 	state    memo.Reading[state]
 	failures memo.Reading[failures]
 	batches  memo.Reading[[]admin.Batch]
@@ -54,8 +57,13 @@ func New(db *sql.DB, config Config) (http.Handler, error) {
 	if config.Guard == nil {
 		return nil, errors.New("the dashboard can read and delete jobs, so say who gets in: set Guard to your own middleware, dashboard.Password or dashboard.Anyone")
 	}
+	for _, host := range config.Hosts {
+		if host != "*" && (host == "" || strings.ContainsAny(host, "/* ")) {
+			return nil, fmt.Errorf("%q is not a host name: write it as queue.example.com, with no scheme or pattern", host)
+		}
+	}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	d := &dashboard{Config: config, admin: admin.New(db)}
+	d := &dashboard{Config: config, admin: admin.New(db), trouble: trouble.NewReporter(config.Logger)}
 	return d.protect(http.NewCrossOriginProtection().Handler(config.Guard(http.HandlerFunc(d.route)))), nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -68,7 +69,7 @@ func TestOnlyThoseWhomTheGuardLetsInAtTheRightHostFromTheSameSiteChangeAnything(
 	require.Equal(t, http.StatusOK, page.Code)
 	require.Contains(t, page.Header().Get("Content-Security-Policy"), "default-src 'none'")
 	done := ask(handler, "http://queue.example:81/change-jobs", retry+"&back="+url.QueryEscape("//other.example/"), "Authorization", basic)
-	require.Equal(t, "./jobs?done=retry&n=1", done.Header().Get("Location"))
+	require.Equal(t, "./?done=retry&n=1", done.Header().Get("Location"))
 	db.AwaitStatuses("pending 1")
 }
 
@@ -101,6 +102,7 @@ func TestEveryPageHasAnEmptyStateAndBadRequestsAnErrorWithTheCause(t *testing.T)
 		{"jobs?status=done"}:                      "is no status",
 		{"jobs?queue=%ff"}:                        "is not UTF-8",
 		{"?period=year"}:                          "must be hour, day or week",
+		{"jobs?status=failed&until=30d"}:          "The filters are",
 		{"nowhere"}:                               "no such page",
 		{"change-jobs", "do=delete&all=1"}:        "Pick a status",
 		{"change-jobs", "do=explode&id=1"}:        "does not say what to do",
@@ -129,4 +131,18 @@ func TestAGroupOfFailuresIsRetriedWholeAndAlone(t *testing.T) {
 		require.Equal(t, "./failures?done=retry&n="+count, done.Header().Get("Location"))
 	}
 	require.Equal(t, 1, strings.Count(ask(handler, "/failures", "").Body.String(), "Retry all of these"))
+}
+
+func TestABulkChangeSparesWhatThePageDidNotShow(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t)
+	db.Fill(2, "status, kind, params", "'failed', ELT(n, '', 'a'), CONCAT(REPEAT('[', 999), REPEAT('1,', 99000), 1, REPEAT(']', 999))")
+	handler := open(t, db, dashboard.Config{})
+	require.Contains(t, ask(handler, "/job?id=1", "").Body.String(), "[[[[1,1,")
+	require.Equal(t, http.StatusBadRequest, ask(handler, "/change-jobs", "do=delete&all=1&status=failed&kind=").Code)
+
+	shown := regexp.MustCompile(`name="shown" value="(\d+)"`).FindStringSubmatch(ask(handler, "/jobs?status=failed", "").Body.String())[1]
+	db.Fill(1, "status", "'failed'")
+	ask(handler, "/change-jobs", "do=delete&all=1&status=failed&shown="+shown)
+	require.Equal(t, "default", db.Text("SELECT kind FROM task_queue"))
 }

@@ -3,6 +3,7 @@ package dashboard
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -38,11 +39,11 @@ const pageSize = 50
 // state is what the overview shows, apart from its charts.
 type state struct {
 	admin.Stats
-	Troubles []trouble
+	Troubles []concern
 }
 
-// trouble is something that needs a person.
-type trouble struct{ Text, Link string }
+// concern is something that needs a person.
+type concern struct{ Text, Link string }
 
 type overview struct {
 	state
@@ -79,7 +80,7 @@ func (d *dashboard) readState(ctx context.Context) (s state, err error) {
 	}
 	schedules, err := d.admin.Schedules(ctx)
 	add := func(to, format string, args ...any) {
-		s.Troubles = append(s.Troubles, trouble{fmt.Sprintf(format, args...), to})
+		s.Troubles = append(s.Troubles, concern{fmt.Sprintf(format, args...), to})
 	}
 	for _, unserved := range s.Unserved {
 		add(link("jobs", "queue", unserved.Queue, "kind", unserved.Kind), "J%s", strings.TrimPrefix(unserved.String(), "j"))
@@ -126,7 +127,7 @@ func (d *dashboard) filter(form url.Values) (admin.Filter, error) {
 }
 
 func parseID(text string) (int64, error) {
-	id, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
+	id, err := strconv.ParseInt(strings.Trim(text, " #"), 10, 64)
 	if err != nil || id < 1 {
 		return 0, badRequestf("%.40q is not an id.", text)
 	}
@@ -140,12 +141,20 @@ type jobList struct {
 }
 
 func (d *dashboard) jobs(ctx context.Context, v *view) (any, error) {
+	// A filter that was quietly ignored would make "all that match" more than the viewer meant.
+	for key, values := range v.Query {
+		if len(values) > 1 || !slices.Contains(strings.Fields("status queue kind error params cause within batch after done n"), key) {
+			return nil, badRequestf("The filters are status, queue, kind, batch, error, params and within, each once; %.40q is not, or is there twice.", key)
+		}
+	}
 	filter, err := d.filter(v.Query)
 	if err != nil {
 		return nil, err
 	}
 	list := jobList{Status: quern.Status(v.Query.Get("status"))}
-	if list.Page, err = d.admin.Jobs(ctx, filter, pageSize, v.Query.Get("after")); err != nil {
+	if list.Page, err = d.admin.Jobs(ctx, filter, pageSize, v.Query.Get("after")); errors.Is(err, admin.ErrRefused) {
+		return nil, badRequestf("%s.", err)
+	} else if err != nil {
 		return nil, err
 	}
 	if d.HideParams {

@@ -107,11 +107,14 @@ func (d *dashboard) fail(w http.ResponseWriter, r *http.Request, err error) {
 	case errors.Is(err, admin.ErrRefused):
 		p = problem{http.StatusConflict, err.Error()}
 	default:
-		p = problem{http.StatusServiceUnavailable, err.Error()}
+		d.trouble.Check(r.Context(), "serve the dashboard", err)
+		if p = (problem{http.StatusServiceUnavailable, err.Error()}); errors.Is(err, context.DeadlineExceeded) {
+			p.text = "It did not answer in time."
+		}
 	}
 	titles := map[int]string{http.StatusConflict: "That cannot be done", http.StatusServiceUnavailable: "The database is in trouble"}
 	d.render(w, p.status, "error", &view{
-		Config: d.Config, Page: "error", Title: cmp.Or(titles[p.status], http.StatusText(p.status)), Data: p.text,
+		Config: d.Config, Page: "error", Title: cmp.Or(titles[p.status], http.StatusText(p.status)), Data: p.text, Here: encode(back(r)),
 		Live: p.status == http.StatusServiceUnavailable && r.Method == http.MethodGet,
 	})
 }
@@ -154,15 +157,31 @@ func count(queue admin.QueueStats, status quern.Status) string {
 func pretty(text []byte) string {
 	const most = 200 << 10
 	var indented bytes.Buffer
-	// Indenting makes deep nesting quadratic.
-	if len(text) < most && bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) < 1000 && json.Indent(&indented, text, "", "  ") == nil {
+	size := len(text)
+	if size < most && depth(text) <= 20 && json.Indent(&indented, text, "", "  ") == nil { // each line grows with its depth
 		text = indented.Bytes()
 	}
 	shown := admin.Params(text).String()
 	if len(shown) > most {
-		return fmt.Sprintf("%s\n… (%s bytes; \"quern jobs show --json\" has all)", strings.ToValidUTF8(shown[:most], ""), number(len(text)))
+		return fmt.Sprintf("%s\n… (%s bytes; \"quern jobs show --json\" has all)", strings.ToValidUTF8(shown[:most], ""), number(size))
 	}
 	return shown
+}
+
+// depth returns how deeply JSON is nested.
+func depth(text []byte) (deepest int) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber() // or one that is out of range would end the count early
+	for level := 0; ; deepest = max(deepest, level) {
+		switch token, err := decoder.Token(); {
+		case err != nil:
+			return deepest
+		case token == json.Delim('[') || token == json.Delim('{'):
+			level++
+		case token == json.Delim(']') || token == json.Delim('}'):
+			level--
+		}
+	}
 }
 
 func excerpt(text string) string {

@@ -3,7 +3,7 @@ groups:
   - name: quern
     rules:
       - alert: QuernDatabaseDown
-        expr: min(quern_database_up) == 0
+        expr: min(quern_database_up) == 0 or absent(quern_database_up)
         for: 2m
         labels: {severity: critical}
         annotations: {summary: 'Quern cannot read its database: run "quern doctor"'}
@@ -29,7 +29,9 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $value | humanizePercentage }} of the runs of {{ $labels.kind }} go wrong"}
       - alert: QuernWorkersDying
-        expr: sum by (kind) (increase(quern_job_rescues_total[15m])) > 0
+        expr: | # a fresh worker's very first run may be the rescued job
+          sum by (kind) (increase(quern_job_rescues_total[15m]) > 0
+            or (quern_job_rescues_total > 0 unless quern_job_rescues_total offset 15m))
         labels: {severity: warning}
         annotations: {summary: "Workers have died while running {{ $labels.kind }}"}
       - alert: QuernScheduleLate

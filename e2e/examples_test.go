@@ -88,7 +88,7 @@ func TestDevRunsTheRepositorysConfig(t *testing.T) {
 	t.Parallel()
 	s := &site{t: t, dir: t.TempDir()}
 	s.write("config.yaml", source(t, "config.yaml"))
-	dev := s.start("quern", "dev")
+	dev := s.start("quern", "dev", "--dashboard=127.0.0.1:0", "--beanstalkd=127.0.0.1:0")
 	dev.log.Await(t, "worker started")
 	s.dsn = regexp.MustCompile(`export QUERN_DSN='(.*)'`).FindStringSubmatch(dev.log.String())[1]
 	socket := regexp.MustCompile(`unix\((.*)\)`).FindStringSubmatch(s.dsn)[1]
@@ -98,6 +98,10 @@ func TestDevRunsTheRepositorysConfig(t *testing.T) {
 
 	s.run("quern", "enqueue", "hello", `"world"`)
 	dev.log.Await(t, `kind=hello output="\"world\""`)
+	s.run("quern", "workers", "restart")
+	testdb.Eventually(t, "a new worker", func() bool { return strings.Count(dev.log.String(), "worker started") == 2 })
+	_, overview := get(t, "http://"+dev.address("the dashboard"))
+	require.Contains(t, overview, "default")
 	dev.send(syscall.SIGINT)
 	dev.succeeds()
 	require.NoDirExists(t, filepath.Dir(socket))

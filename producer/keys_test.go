@@ -154,9 +154,9 @@ func TestAKeyIsJudgedByThePresentEvenInAnOldSnapshotAndLocksNoGap(t *testing.T) 
 	require.Equal(t, newer, enqueueOne(t, p.In(tx), key("newer")))
 	require.Greater(t, enqueueOne(t, p.In(tx), key("ends")), newer)
 	enqueueOne(t, p.In(tx), keyed.New(0, quern.After(newer)))
+	enqueueOne(t, p, key("other"))
 	_, err := p.In(tx).Enqueue(t.Context(), keyed.New(0, quern.After(9999)))
 	require.ErrorIs(t, err, quern.ErrInvalid)
-	enqueueOne(t, p, key("other"))
 }
 
 func TestADebounceReplacesTheParamsAndPushesTheTimeBack(t *testing.T) {

@@ -20,7 +20,8 @@ type Tx interface {
 // In returns a producer whose jobs commit or roll back with tx. Workers see them only after the commit.
 //
 // A call that fails adds nothing to the transaction and is never retried, because some errors, such as a deadlock,
-// have rolled the whole transaction back.
+// have rolled the whole transaction back. End it soon in any case: under REPEATABLE READ, undoing the call's rows can
+// leave a gap lock that holds up other enqueues.
 func (p *Producer) In(tx Tx) *Producer {
 	var refusal error
 	if _, ok := tx.(interface{ Commit() error }); !ok {

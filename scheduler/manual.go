@@ -54,6 +54,9 @@ func (s *Scheduler) runNow(ctx context.Context, tx store.Session, p *plan, row *
 	batch, err := s.enqueue(ctx, tx, p, p.tick(row.Now.Truncate(time.Second), row.LastAt))
 	if err == nil {
 		row.LastBatchID = batch.ID
+		if row.Failures == 0 { // so the error was an earlier such run's
+			row.LastError = ""
+		}
 	}
 	return batch, err
 }

@@ -57,7 +57,7 @@ func (t *tender) visit(ctx context.Context) (pause time.Duration, found bool, er
 			}
 			if due {
 				report, err = t.tick(ctx, tx, row)
-			} else if row.RunNow {
+			} else if row.Now.Sub(row.RunAskedAt) < time.Minute {
 				report, err = t.asked(ctx, tx, row)
 			}
 		}
@@ -77,7 +77,7 @@ func (t *tender) visit(ctx context.Context) (pause time.Duration, found bool, er
 	if pause = wait(&after); pause > 0 {
 		t.caughtUp()
 	}
-	return min(pause-time.Since(read), t.config.Lease/5), true, nil
+	return min(pause-time.Since(read), t.config.Lease/5, 5*time.Second), true, nil
 }
 
 func (t *tender) adopt(row *store.Schedule) bool {
@@ -122,7 +122,7 @@ func (t *tender) tick(ctx context.Context, tx store.Session, row *store.Schedule
 // asked makes the run that someone has asked for. If that fails it is not tried again.
 func (t *tender) asked(ctx context.Context, tx store.Session, row *store.Schedule) (report func(), err error) {
 	batch, err := t.runNow(ctx, tx, t.plan, row)
-	switch row.RunNow = false; {
+	switch row.RunAskedAt = (time.Time{}); {
 	case store.IsTxLost(err) || ctx.Err() != nil:
 		return nil, cmp.Or(err, ctx.Err())
 	case err != nil:

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net"
 	"os"
 	"os/signal"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/cli"
 	"github.com/quern-queue/quern/internal/beanstalk"
 	"github.com/quern-queue/quern/internal/timetext"
@@ -37,6 +40,11 @@ SIGUSR1 makes it answer puts with DRAINING.`,
 		return err
 	})
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if config.MaxJobSize < 1 || config.MaxJobSize > quern.MaxParamsBytes {
+			return cli.Misuse(fmt.Errorf("--max-job-size must be from 1 to %d", quern.MaxParamsBytes))
+		} else if config.MaxConnections < 1 {
+			return cli.Misuse(errors.New("--max-connections must be at least 1"))
+		}
 		ctx, release := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
 		defer release()
 		context.AfterFunc(ctx, release) // so that a second signal kills it

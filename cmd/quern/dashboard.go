@@ -65,11 +65,13 @@ func serveDashboard(ctx context.Context, cmd *cobra.Command, config dashboard.Co
 	config.Logger, config.Metrics = cli.Logger(cmd), metricsHandler(db)
 	handler, err := dashboard.New(db, config)
 	if err != nil {
-		return err
+		return cli.Misuse(err)
 	}
 	// An outage is shown on the pages, and only a mistake keeps it from starting.
 	if _, err := store.New(db).Check(ctx); store.IsMistake(err) {
 		return err
+	} else if err != nil {
+		config.Logger.Warn("the database is away", "error", err)
 	}
 	config.Logger.Info("serving the dashboard", "url", "http://"+listener.Addr().String()+"/")
 	return serveHTTP(ctx, listener, db, config.Logger, "/", handler)

@@ -133,7 +133,10 @@ func runWorker(ctx context.Context, cmd *cobra.Command) error {
 	if err := cmd.Root().PersistentPreRunE(work, nil); err != nil { // reads the QUERN_* variables of work
 		return err
 	}
-	if err = work.RunE(work, nil); errors.Is(err, cli.ErrNoHandlers) {
+	for err == nil && ctx.Err() == nil { // it is the worker's supervisor, for one that is asked to restart
+		err = work.RunE(work, nil)
+	}
+	if errors.Is(err, cli.ErrNoHandlers) {
 		cmd.PrintErrln("There are no handlers in a config.yaml, so no worker runs. Ctrl-C stops it.")
 		<-ctx.Done()
 		return nil

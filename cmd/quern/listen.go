@@ -17,7 +17,7 @@ func listen(address string) (net.Listener, error) {
 	path, isUnix := strings.CutPrefix(address, "unix:")
 	if !isUnix {
 		if _, _, err := net.SplitHostPort(address); err != nil {
-			return nil, cli.Misuse(fmt.Errorf("%q is not an address: write it as 127.0.0.1:8080, or as unix:/run/quern.sock", address))
+			return nil, cli.Misuse(fmt.Errorf("%q is not an address: write it as 127.0.0.1:PORT, or as unix:/run/quern.sock", address))
 		}
 		return net.Listen("tcp", address)
 	}

@@ -45,7 +45,10 @@ func (c *conn) serve(ctx context.Context) {
 	c.presence(1)
 	c.mu.Unlock()
 	defer c.leave()
-	defer context.AfterFunc(ctx, func() { c.interruptRead() })()
+	defer context.AfterFunc(ctx, func() {
+		c.interruptRead()
+		c.limitWrite()
+	})()
 
 	for ctx.Err() == nil {
 		err := c.next(ctx)
@@ -66,10 +69,25 @@ func (c *conn) interruptRead() { _ = c.socket.SetReadDeadline(time.Unix(1, 0)) }
 // readUntil sets the deadline for reads, unless the server is stopping.
 func (c *conn) readUntil(deadline time.Time) {
 	_ = c.socket.SetReadDeadline(deadline)
+	if c.isStopping() {
+		c.interruptRead()
+	}
+}
+
+func (c *conn) isStopping() bool {
 	select {
 	case <-c.stopping:
-		c.interruptRead()
+		return true
 	default:
+		return false
+	}
+}
+
+// limitWrite gives a reply the time to be taken, which is short once the server is stopping.
+func (c *conn) limitWrite() {
+	_ = c.socket.SetWriteDeadline(time.Now().Add(slowClient)) // the write tells if it is closed
+	if c.isStopping() {
+		_ = c.socket.SetWriteDeadline(time.Now().Add(time.Second))
 	}
 }
 
@@ -130,10 +148,7 @@ func (c *conn) next(ctx context.Context) error {
 	c.mu.Unlock()
 	// A client that has closed one connection expects the next to find its jobs.
 	if handingBack != nil {
-		select {
-		case <-handingBack:
-		case <-time.After(250 * time.Millisecond):
-		}
+		<-handingBack
 	}
 	return r.run(c, r)
 }
@@ -168,7 +183,7 @@ func (c *conn) send(line string, body ...[]byte) error {
 	for _, b := range body {
 		pieces = append(pieces, b, []byte("\r\n"))
 	}
-	_ = c.socket.SetWriteDeadline(time.Now().Add(slowClient)) // the write tells if it is closed
+	c.limitWrite()
 	if _, err := pieces.WriteTo(c.socket); err != nil {
 		return hangUp{err}
 	}

@@ -31,6 +31,8 @@ type dispatcher struct {
 	waiting map[string]int       // by tube
 	changed map[string]bool      // tubes to look at now
 	due     map[string]time.Time // when a tube's first delay, or its pause, ends
+	// owed is closed by the next round, which is to serve jobs that were made ready. lastOwed may be this round's.
+	owed, lastOwed chan struct{}
 
 	lastWork, nextPoll time.Time
 }
@@ -68,13 +70,26 @@ func (d *dispatcher) expect(tube string, delay time.Duration) {
 		if d.waiting[tube] == 0 {
 			return
 		}
-		d.changed[tube] = true
+		if d.changed[tube] = true; d.owed == nil {
+			d.owed = make(chan struct{})
+			d.lastOwed = d.owed
+		}
 	} else if first, known := d.due[tube]; known && first.Before(at) || !known && len(d.due) >= maxWatches {
 		return
 	} else {
 		d.due[tube] = at
 	}
 	d.woken.Send()
+}
+
+// settle waits until the waiters have the jobs that were made ready for them, as in beanstalkd they do at once.
+func (d *dispatcher) settle() {
+	d.mu.Lock()
+	owed := d.lastOwed
+	d.mu.Unlock()
+	if owed != nil {
+		<-owed
+	}
 }
 
 // waitingOn returns the number of waiters on a tube, or for "" on any.
@@ -122,7 +137,10 @@ func (d *dispatcher) round(ctx context.Context) {
 	start := time.Now()
 	d.mu.Lock()
 	present, tubes, polling := slices.Clone(d.waiters), d.changed, !start.Before(d.nextPoll)
-	d.changed = map[string]bool{}
+	if d.changed = (map[string]bool{}); d.owed != nil {
+		defer close(d.owed)
+		d.owed = nil
+	}
 	sure := len(tubes) == 1
 	if polling {
 		for tube := range d.waiting {
@@ -149,8 +167,15 @@ func (d *dispatcher) round(ctx context.Context) {
 	}
 
 	d.mu.Lock()
+	if !ok { // those who came meanwhile need not wait for a second failure
+		present = slices.Clone(d.waiters)
+		for tube := range tubes {
+			d.changed[tube] = true
+		}
+	}
+	later := d.waiters[len(present):]
 	stay := slices.DeleteFunc(present, func(w *waiter) bool {
-		if w.looked = w.looked || ok; r.served[w] == nil && !w.leaving {
+		if w.looked = w.looked || ok && len(tubes) > 0; r.served[w] == nil && !w.leaving {
 			return false
 		}
 		for _, tube := range w.tubes {
@@ -161,7 +186,7 @@ func (d *dispatcher) round(ctx context.Context) {
 		w.answer <- r.served[w]
 		return true
 	})
-	d.waiters = append(stay, d.waiters[len(present):]...)
+	d.waiters = append(stay, later...)
 	d.mu.Unlock()
 	if !ok {
 		trouble.Sleep(ctx, trouble.RetryPause/5)

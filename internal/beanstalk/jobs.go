@@ -31,6 +31,7 @@ const (
 
 // job returns a job that the protocol can see, or notFound.
 func (c *conn) job(id int64, body int) (*store.JobRow, error) {
+	c.dispatcher.settle()
 	rows, err := c.store.Jobs(c.ctx, []int64{id}, body)
 	if err != nil || len(rows) == 0 || states[rows[0].Status] == "" || !isTube(rows[0].Queue) {
 		return nil, cmp.Or[error](err, notFound)
@@ -117,6 +118,7 @@ func (c *conn) kick(r request) error {
 
 // first returns the places of a tube's first n jobs of the statuses, whose sort keys must be of one sort.
 func (c *conn) first(tube string, n int, statuses ...quern.Status) ([]store.Position, error) {
+	c.dispatcher.settle()
 	var fronts []store.Front
 	for _, status := range statuses {
 		fronts = append(fronts, store.Front{Status: status, Queue: tube, Jobs: n})

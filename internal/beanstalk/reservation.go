@@ -54,13 +54,14 @@ func (s *Server) remove(r *reservation) {
 // takeBack makes a job ready again without its client's asking. The caller holds mu.
 func (s *Server) takeBack(r *reservation, timedOut bool) {
 	s.remove(r)
-	result, done := store.Result{Status: quern.Pending, Duration: time.Since(r.since)}, make(chan struct{})
+	result := store.Result{Status: quern.Pending, Duration: time.Since(r.since)}
 	if timedOut {
 		result.Events.Timeouts = 1
 		s.counts["job-timeouts"]++
 	}
-	s.handingBack = done
-	s.node.FinishAndTell(r.Job, result, func(bool) { close(done) })
+	moment, done := context.WithTimeout(context.Background(), 250*time.Millisecond)
+	s.handingBack = moment.Done()
+	s.node.FinishAndTell(r.Job, result, func(bool) { done() })
 }
 
 func (c *conn) firstDeadline() (first time.Time, holds bool) {
@@ -98,7 +99,8 @@ func (c *conn) finish(id int64, result store.Result) (tube string, _ error) {
 	}
 	// Either the job was taken away, or the result was committed once before and the reply lost.
 	rows, err := c.store.Jobs(c.ctx, []int64{id}, noBody)
-	if err != nil || len(rows) == 0 || rows[0].Status != result.Status || uint32(rows[0].Claims) != r.Claim.Number {
+	if err != nil || len(rows) == 0 || rows[0].Status != result.Status || uint32(rows[0].Claims) != r.Claim.Number ||
+		result.Priority != nil && rows[0].Priority != *result.Priority {
 		return "", cmp.Or[error](err, notFound)
 	}
 	return r.Queue, nil

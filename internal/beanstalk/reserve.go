@@ -34,6 +34,8 @@ func (c *conn) reserve(r request) error {
 	switch {
 	case job != nil:
 		return c.deliver(job)
+	case c.isStopping():
+		return errQuit
 	case !w.looked:
 		return internalError // an outage must not look like an empty tube
 	case gone:
@@ -111,17 +113,17 @@ func (s *Server) acceptBody(taken *int64) func(rescues, bytes int) bool {
 }
 
 // claim makes a claim whose jobs must each be passed to deliver.
-func (s *Server) claim(ctx context.Context, request store.ClaimRequest) ([]*node.Job, error) {
+func (s *Server) claim(ctx context.Context, request store.ClaimRequest) ([]*node.Job, store.Batch, error) {
 	if !s.node.Leased(time.Now()) {
-		return nil, node.ErrLeaseLost
+		return nil, store.Batch{}, node.ErrLeaseLost
 	}
 	var taken int64
 	request.Accept = s.acceptBody(&taken)
-	jobs, _, err := s.node.Claim(ctx, request)
+	jobs, batch, err := s.node.Claim(ctx, request)
 	if err != nil {
 		s.buffered.Release(taken)
 	}
-	return jobs, err
+	return jobs, batch, err
 }
 
 func (c *conn) reserveJob(r request) error {
@@ -131,8 +133,10 @@ func (c *conn) reserveJob(r request) error {
 	if c.node.Held() >= maxReservations {
 		return outOfMemory
 	}
-	jobs, err := c.claim(c.ctx, store.ClaimRequest{JobID: r.id})
-	if err != nil || len(jobs) == 0 {
+	jobs, _, err := c.claim(c.ctx, store.ClaimRequest{JobID: r.id})
+	if errors.Is(err, store.ErrNotAccepted) {
+		return outOfMemory
+	} else if err != nil || len(jobs) == 0 {
 		return cmp.Or[error](err, notFound)
 	}
 	c.become(&c.isWorker)

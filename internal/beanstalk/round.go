@@ -31,9 +31,16 @@ func (r *round) serve(ctx context.Context, tubes []string, likely bool) error {
 		return settings[tube].Paused
 	}
 	claim := func(tube string, limit int) (bool, error) {
-		jobs, err := r.server.claim(ctx, store.ClaimRequest{Queue: tube, Limit: min(limit, 2000), Limited: settings[tube].Limits != quern.Limits{}})
-		r.assign(jobs)
-		return len(jobs) == limit, err
+		request := store.ClaimRequest{Queue: tube, Limited: settings[tube].Limits != quern.Limits{}}
+		for { // since rows that are not due yet may use up a claim
+			request.Limit = min(limit, 2000)
+			jobs, batch, err := r.server.claim(ctx, request)
+			r.assign(jobs)
+			if limit -= len(jobs); err != nil || limit == 0 || !batch.More || batch.Next == request.From {
+				return limit == 0, err
+			}
+			request.From = batch.Next
+		}
 	}
 	if likely && r.demand(tubes[0]) > 0 && !paused(tubes[0]) {
 		if enough, err := claim(tubes[0], r.demand(tubes[0])); err != nil || enough {
@@ -76,14 +83,17 @@ func (r *round) sweep(ctx context.Context, tubes []string) (ready []string, _ er
 			n.Wake()
 		}
 		for i, sighting := range swept.Sightings {
-			due := sighting.Delayed && sighting.DueIn <= 0
-			if due {
-				n.PromoteQueue(ctx, some[i])
+			next := sighting.DueIn
+			if sighting.Delayed && next <= 0 {
+				// It looks again for the next delay, and less eagerly if this job is locked or was someone else's to promote.
+				if next = time.Second / 10; n.PromoteQueue(ctx, some[i]) {
+					next = time.Millisecond
+				}
 			}
-			if sighting.Delayed { // and after a promotion it looks for the next delay
-				r.expect(some[i], max(sighting.DueIn, 2*time.Millisecond))
+			if sighting.Delayed {
+				r.expect(some[i], next)
 			}
-			if sighting.Ready || due {
+			if sighting.Ready || sighting.Delayed && sighting.DueIn <= 0 {
 				ready = append(ready, some[i])
 			}
 		}

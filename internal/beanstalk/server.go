@@ -72,7 +72,7 @@ type Server struct {
 	watches      int
 	tubesMade    int64
 	reservations map[int64]*reservation
-	handingBack  chan struct{}    // closed once the last job to be taken from its connection is ready again
+	handingBack  <-chan struct{}  // closed once the last job taken from a connection is ready again, or after a moment
 	counts       map[string]int64 // what stats reports of this process
 }
 
@@ -82,9 +82,6 @@ func New(config Config) (_ *Server, err error) {
 		return nil, err
 	}
 	config.MaxJobSize, config.MaxConnections = cmp.Or(config.MaxJobSize, DefaultMaxJobSize), cmp.Or(config.MaxConnections, DefaultMaxConnections)
-	if config.MaxJobSize < 0 || config.MaxJobSize > quern.MaxParamsBytes || config.MaxConnections < 0 {
-		return nil, fmt.Errorf("the largest job must be from 1 to %d bytes, and the most connections at least 1", quern.MaxParamsBytes)
-	}
 	return &Server{
 		config: config, buffered: semaphore.NewWeighted(maxBuffered), id: rand.Text()[:16], started: time.Now(),
 		tubes: map[string]*tube{quern.DefaultQueue: {}}, reservations: map[int64]*reservation{}, counts: map[string]int64{},
@@ -130,6 +127,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	dispatcher.Go(func() { s.dispatcher.run(dispatching) })
 	s.config.Log.Info("serving the beanstalkd protocol", "address", listener.Addr().String())
 	s.accept(ctx, listener)
+	s.config.Log.Info("stopping", "jobs_to_hand_back", s.node.Held())
 	stopDispatching()
 	dispatcher.Wait()
 	return s.node.Close(context.WithoutCancel(ctx))

@@ -63,7 +63,7 @@ func TestWaitersAreServedInOrderOfArrivalAndPipelinedCommandsAfterTheirReserve(t
 			require.Equal(t, "WATCHING 2", w.read())
 			producer.awaitStat(fmt.Sprint(i+1), "stats", "current-waiting")
 		}
-		producer.talk("use other", "USING other", put(0, 0, 99, "a"), "INSERTED 1", put(0, 0, 99, "b"), "INSERTED 2")
+		producer.talk("use other", "USING other", put(0, 0, 99, "a"), "INSERTED 1", put(0, 0, 99, "b"), "INSERTED 2", "peek-ready", "NOT_FOUND")
 		require.NoError(t, waiters[2].Conn.(interface{ CloseWrite() error }).CloseWrite())
 		for i, want := range []string{"RESERVED 1 a", "RESERVED 2 b", "TIMED_OUT"} {
 			require.Equal(t, want+" USING default", waiters[i].read()+" "+waiters[i].read())
@@ -119,6 +119,13 @@ func TestItIsOneQueueFromEverySide(t *testing.T) {
 		"reserve", "RESERVED 6 a", "reserve-with-timeout 0", "RESERVED 8 c", "reserve-with-timeout 0", "TIMED_OUT")
 }
 
+func TestAReadyJobIsFoundBehindRowsThatWereMadeLaterByHand(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t)
+	db.Fill(51, "status, delay_seconds, params", "'pending', IF(n <= 50, 900, 0), n")
+	serve(t, db, beanstalk.Config{}).dial().talk("reserve-with-timeout 0", "RESERVED 51 51")
+}
+
 func TestTwoServersShareTheJobsAndOneThatStopsHandsItsBack(t *testing.T) {
 	t.Parallel()
 	db := testdb.New(t)
@@ -132,6 +139,8 @@ func TestTwoServersShareTheJobsAndOneThatStopsHandsItsBack(t *testing.T) {
 
 	first.Drain()
 	a.talk(put(0, 0, 1, "y"), "DRAINING")
+	a.send("reserve")
+	first.dial().awaitStat("1", "stats", "current-waiting")
 	first.stop()
 	require.Equal(t, "EOF", a.read())
 	b.talk("reserve-with-timeout 0", "RESERVED 1 x")
@@ -193,6 +202,9 @@ func TestClientsThatDoNotReadHoldABoundedAmount(t *testing.T) {
 	c := s.dial()
 	c.awaitStat("16 8", "stats", "current-waiting", "current-jobs-reserved")
 	c.talk("use small", "USING small", "watch small", "WATCHING 2", "ignore default", "WATCHING 1", "peek 24", "OUT_OF_MEMORY")
+	db.Do("UPDATE task_queue SET status = 'buried' WHERE id = 24")
+	c.talk("reserve-job 24", "OUT_OF_MEMORY")
+	require.Equal(t, "buried", c.stat("stats-job 24", "state"))
 	require.Regexp(t, `^INSERTED \d+ RESERVED \d+ x$`, c.ask(put(0, 0, 9, "x"))+" "+c.ask("reserve"))
 	for _, other := range deaf {
 		require.NoError(t, other.Close())

@@ -32,6 +32,7 @@ func (c *conn) sendDocument(d document) error { return c.send(fmt.Sprint("OK ", 
 
 // addDepths adds the counts of the jobs behind heads.
 func (c *conn) addDepths(d *document, heads []store.Head) error {
+	c.dispatcher.settle()
 	depths, err := c.store.Depths(c.ctx, heads)
 	counts := map[string]int64{}
 	for _, depth := range depths {

@@ -41,19 +41,21 @@ func (n *Node) promote(ctx context.Context) {
 
 // PromoteQueue promotes a queue's jobs that are due. It does a bounded amount of work,
 // so that a million jobs due in one queue do not hold up another's.
-func (n *Node) PromoteQueue(ctx context.Context, queue string) {
+// It reports whether there were any.
+func (n *Node) PromoteQueue(ctx context.Context, queue string) (promoted bool) {
 	from := store.Oldest
 	for range 20 {
 		count, next, err := n.Store.Promote(ctx, queue, from, maxBatch)
 		if !n.Trouble.Check(ctx, "promote", err) || count == 0 {
-			return
+			return promoted
 		}
 		n.madeReady.Send()
-		if from = next; count < maxBatch {
-			return
+		if from, promoted = next, true; count < maxBatch {
+			return true
 		}
 	}
 	n.askToPromote(queue)
+	return true
 }
 
 func (n *Node) askToPromote(queue string) {

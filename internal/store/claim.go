@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -79,6 +80,9 @@ type ClaimRequest struct {
 	Accept func(rescues, paramsBytes int) bool
 }
 
+// ErrNotAccepted is the error of a claim for one job that Accept refuses. The job is left as it was.
+var ErrNotAccepted = errors.New("the job was not accepted")
+
 // Batch is the outcome of a claim.
 type Batch struct {
 	Jobs []Claimed
@@ -128,6 +132,9 @@ func (s *Store) Claim(ctx context.Context, request ClaimRequest) (Batch, error) 
 			row := &rows[i]
 			position := Position{row.priority, row.id}
 			if row.due() && !request.Accept(int(row.rescues), int(row.paramsBytes)) {
+				if request.JobID != 0 {
+					return ErrNotAccepted
+				}
 				batch.Next, batch.More, rows = position, true, rows[:i]
 				break
 			}

@@ -10,7 +10,7 @@ import (
 type Schedule struct {
 	Name, Cron, Timezone string
 	Paused               bool
-	RunNow               bool      // someone has asked for a run beside the ticks
+	RunAskedAt           time.Time // when someone asked for a run beside the ticks
 	NextAt               time.Time // the first tick that is neither run nor skipped
 	LastAt               time.Time // the last tick that ran
 	LastBatchID          int64
@@ -27,13 +27,13 @@ type Schedule struct {
 
 func readSchedules(ctx context.Context, on Session, rest fragment) ([]Schedule, error) {
 	return query(ctx, on, bind(`
-		SELECT CAST(name AS BINARY), CAST(cron AS BINARY), timezone, paused <> 0, run_now <> 0, ?, ?, IFNULL(last_batch_id, 0),
+		SELECT CAST(name AS BINARY), CAST(cron AS BINARY), timezone, paused <> 0, ?, ?, ?, IFNULL(last_batch_id, 0),
 		       IFNULL(CAST(last_error AS BINARY), X''), failures, ?, definition, ?, ?, ?
 		FROM task_schedules ?`,
-		microsOf("next_at"), microsOf("last_at"), microsOf("retry_at"), microsOf("defined_at"), microsOf("tended_until"), microsNow, rest),
+		microsOf("run_asked_at"), microsOf("next_at"), microsOf("last_at"), microsOf("retry_at"), microsOf("defined_at"), microsOf("tended_until"), microsNow, rest),
 		func(s *Schedule) []any {
 			return []any{
-				&s.Name, &s.Cron, &s.Timezone, &s.Paused, &s.RunNow, (*instant)(&s.NextAt), (*instant)(&s.LastAt), &s.LastBatchID,
+				&s.Name, &s.Cron, &s.Timezone, &s.Paused, (*instant)(&s.RunAskedAt), (*instant)(&s.NextAt), (*instant)(&s.LastAt), &s.LastBatchID,
 				&s.LastError, &s.Failures, (*instant)(&s.RetryAt), &s.Definition, (*instant)(&s.DefinedAt),
 				(*instant)(&s.TendedUntil), (*instant)(&s.Now),
 			}
@@ -84,10 +84,10 @@ func (s *Store) changeSchedule(ctx context.Context, name string, lock fragment, 
 		}
 		_, err = exec(ctx, tx, bind(`
 			UPDATE task_schedules
-			SET cron = ?, timezone = ?, paused = ?, run_now = ?, next_at = ?, last_at = ?, last_batch_id = ?, last_error = ?,
+			SET cron = ?, timezone = ?, paused = ?, run_asked_at = ?, next_at = ?, last_at = ?, last_batch_id = ?, last_error = ?,
 			    failures = ?, retry_at = ?, definition = ?, defined_at = ?, tended_until = ?
 			WHERE name = ?`,
-			row.Cron, row.Timezone, row.Paused, row.RunNow, orNull(row.NextAt), orNull(row.LastAt), orNull(row.LastBatchID), orNull(row.LastError),
+			row.Cron, row.Timezone, row.Paused, orNull(row.RunAskedAt), orNull(row.NextAt), orNull(row.LastAt), orNull(row.LastBatchID), orNull(row.LastError),
 			row.Failures, orNull(row.RetryAt), row.Definition, orNull(row.DefinedAt), orNull(row.TendedUntil), name))
 		return err
 	})

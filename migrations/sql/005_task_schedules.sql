@@ -6,7 +6,7 @@ CREATE TABLE IF NOT EXISTS task_schedules (
   cron          TEXT NOT NULL,
   timezone      VARCHAR(100) NOT NULL,
   paused        BOOLEAN NOT NULL DEFAULT FALSE,
-  run_now       BOOLEAN NOT NULL DEFAULT FALSE,
+  run_asked_at  DATETIME(6),
   next_at       DATETIME(6),
   last_at       DATETIME(6),
   last_batch_id BIGINT,

@@ -52,7 +52,10 @@ func (d *database) Describe(descs chan<- *prometheus.Desc) {
 
 func (d *database) Collect(metrics chan<- prometheus.Metric) {
 	send := func(desc *prometheus.Desc, value float64, labels ...string) {
-		metrics <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+		// It fails on a name that is not UTF-8, which MariaDB can store.
+		if metric, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, value, labels...); err == nil {
+			metrics <- metric
+		}
 	}
 	r, err := d.reading.Get(func(ctx context.Context) (reading, error) {
 		stats, err := d.admin.Stats(ctx, counted...)

@@ -42,9 +42,10 @@ func (r *Runs) Middleware(next worker.HandlerFunc) worker.HandlerFunc {
 	return func(ctx context.Context, job *quern.Job) error {
 		start := time.Now()
 		r.wait.WithLabelValues(job.Queue, job.Kind).Observe(max(start.Sub(job.AvailableAt), 0).Seconds())
-		// It is added to even with 0, since Prometheus sees no increase in a counter that first appears at 1.
+		// These begin at 0 with a kind's first run, since Prometheus sees no increase in a counter that appears at 1.
 		r.rescues.WithLabelValues(job.Queue, job.Kind).Add(number(job.Rescues > 0))
 		r.outcomes.WithLabelValues(job.Queue, job.Kind, "failed")
+		r.outcomes.WithLabelValues(job.Queue, job.Kind, "retried")
 		err := next(ctx, job)
 		r.run.WithLabelValues(job.Queue, job.Kind).Observe(time.Since(start).Seconds())
 		r.outcomes.WithLabelValues(job.Queue, job.Kind, outcome.Name(ctx, job, err)).Inc()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern/internal/node"
+	"github.com/quern-queue/quern/internal/store"
 	"github.com/quern-queue/quern/internal/trouble"
 )
 
@@ -35,6 +36,11 @@ type dispatcher struct {
 	owed, lastOwed chan struct{}
 
 	lastWork, nextPoll time.Time
+	last               struct { // claim
+		tube       string
+		next       store.Position
+		fromHeadAt time.Time
+	}
 }
 
 func newDispatcher(s *Server) *dispatcher {

@@ -10,6 +10,11 @@ import (
 	"github.com/quern-queue/quern/internal/store"
 )
 
+const (
+	crowd      = 4 // waiters
+	overtaking = 200 * time.Millisecond
+)
+
 // round is one look at some tubes, on behalf of the waiters that were there when it began.
 type round struct {
 	*dispatcher
@@ -30,12 +35,15 @@ func (r *round) serve(ctx context.Context, tubes []string, likely bool) error {
 		}
 		return settings[tube].Paused
 	}
-	claim := func(tube string, limit int) (bool, error) {
-		request := store.ClaimRequest{Queue: tube, Limited: settings[tube].Limits != quern.Limits{}}
+	claim := func(tube string, limit int, from store.Position) (bool, error) {
+		request := store.ClaimRequest{Queue: tube, From: from, Limited: settings[tube].Limits != quern.Limits{}}
 		for { // since rows that are not due yet may use up a claim
 			request.Limit = min(limit, 2000)
 			jobs, batch, err := r.server.claim(ctx, request)
 			r.assign(jobs)
+			if r.last.tube, r.last.next = tube, batch.Next; from == (store.Position{}) {
+				r.last.fromHeadAt = time.Now()
+			}
 			if limit -= len(jobs); err != nil || limit == 0 || !batch.More || batch.Next == request.From {
 				return limit == 0, err
 			}
@@ -43,7 +51,13 @@ func (r *round) serve(ctx context.Context, tubes []string, likely bool) error {
 		}
 	}
 	if likely && r.demand(tubes[0]) > 0 && !paused(tubes[0]) {
-		if enough, err := claim(tubes[0], r.demand(tubes[0])); err != nil || enough {
+		// A busy tube's head is strewn with entries that InnoDB has yet to purge, so a crowd is served from where the
+		// last claim ended. A job that turns up before that place is overtaken for a moment.
+		var from store.Position
+		if r.demand(tubes[0]) >= crowd && r.last.tube == tubes[0] && time.Since(r.last.fromHeadAt) < overtaking {
+			from = r.last.next
+		}
+		if enough, err := claim(tubes[0], r.demand(tubes[0]), from); err != nil || enough {
 			return err
 		}
 	}
@@ -57,7 +71,7 @@ func (r *round) serve(ctx context.Context, tubes []string, likely bool) error {
 		}
 		short := map[string]bool{}
 		for tube, share := range shares {
-			if enough, err := claim(tube, share); err != nil {
+			if enough, err := claim(tube, share, store.Position{}); err != nil {
 				return err
 			} else if !enough {
 				short[tube] = true

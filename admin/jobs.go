@@ -18,7 +18,7 @@ type Filter struct {
 	Statuses    []quern.Status
 	Queue, Kind string
 	BatchID     int64
-	// Error is part of the last error, and Params of the params, in any case.
+	// Error is part of the last error, and Params of the params' first 50,000 characters, in any case.
 	Error, Params string
 	// Cause is that of a [FailureGroup].
 	Cause string

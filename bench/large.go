@@ -76,10 +76,12 @@ func timeReads(ctx context.Context, db mysqlDatabase) (err error) {
 	}
 	slowest("stats", func() error { _, err := a.Stats(ctx); return err })
 	slowest("stats --exact", func() error { _, err := a.Stats(ctx, quern.Statuses()...); return err })
-	slowest("jobs show", func() error { _, err := a.Job(ctx, 3_000_000); return err })
-	for _, filter := range []admin.Filter{{}, {Queue: "q3"}, {Statuses: []quern.Status{quern.Failed}}, {Kind: "none"}, {Error: "none"}, {Params: "none"}} {
-		slowest("jobs list "+strings.TrimSpace(fmt.Sprint(filter.Statuses, " ", filter.Queue, "/", filter.Kind, "/", filter.Error, "/", filter.Params)),
-			func() error { _, err := a.Jobs(ctx, filter, 50, ""); return err })
+	slowest("jobs show", func() error { _, err := a.Job(ctx, 7); return err })
+	for flags, filter := range map[string]admin.Filter{
+		"": {}, "--queue q3": {Queue: "q3"}, "--status failed": {Statuses: []quern.Status{quern.Failed}},
+		"--kind none": {Kind: "none"}, "--error none": {Error: "none"}, "--params none": {Params: "none"},
+	} {
+		slowest("jobs list "+flags, func() error { _, err := a.Jobs(ctx, filter, 50, ""); return err })
 	}
 	for link := range strings.SplitSeq(",?period=week,jobs,jobs?status=completed,jobs?kind=none,job?id=7,failures,queues,batches,schedules,workers", ",") {
 		slowest("dashboard /"+link, func() error {
@@ -132,10 +134,10 @@ func timeBesideWorker(ctx context.Context, db mysqlDatabase) error {
 	}
 	a := admin.New(db.DB)
 	disturb("retry 500,000", func() error { _, err := a.Retry(ctx, admin.Selection{All: &admin.Filter{}}); return err })
-	disturb("prune, for two minutes", func() error {
+	disturb("prune, for a minute", func() error {
 		const expired = `SELECT COUNT(*) FROM task_queue WHERE status = 'completed'`
 		err := db.execAll(ctx, `INSERT INTO task_queue_settings (queue, keep_seconds) SELECT CONCAT('q', n - 1), 0 FROM `+testdb.Numbers(5))
-		trouble.Sleep(ctx, 2*time.Minute)
+		trouble.Sleep(ctx, time.Minute)
 		var left int
 		err = errors.Join(err, db.execAll(ctx, `DELETE FROM task_queue_settings`), db.QueryRowContext(ctx, expired).Scan(&left))
 		fmt.Printf("  %d of 4500000 were pruned\n", 4_500_000-left)

@@ -144,3 +144,13 @@ func (n *Node) CatchUp(ctx context.Context) bool {
 	}
 	return true
 }
+
+// leaveTidy ends the batches that this node has finished, and sees to its wake-ups, for a node that may be the last.
+func (n *Node) leaveTidy(ctx context.Context) bool {
+	_, err := n.endSomeBatches(ctx, maxBatch)
+	if !n.Trouble.Check(ctx, "end batches", err) {
+		return false
+	}
+	_, ok := n.admitInTurn(ctx, store.Wakeup{})
+	return ok
+}

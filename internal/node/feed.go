@@ -172,25 +172,36 @@ func (f *Feed) claim(ctx context.Context, i int, filter store.Filter, limit, hel
 // Drained reports whether no job that this node could run, in a queue that is not paused, is pending, processing,
 // due, about to be unblocked, or to be retried within horizon.
 func (f *Feed) Drained(ctx context.Context, horizon time.Duration) bool {
-	if f.node.Held() > 0 || !f.nothingUnfinished(ctx, horizon) {
+	n := f.node
+	if n.Held() > 0 {
 		return false
 	}
-	// Most often the next jobs are just being let through, and a walk through all that are blocked would be wasted.
-	if round, ok := f.node.admitInTurn(ctx, store.Wakeup{}); !ok || round.Released > 0 || !f.nothingUnfinished(ctx, horizon) {
-		return false
+	// Each step may move blocked jobs on, and costs more than the one before. Most often none is blocked, or the next
+	// are just being let through.
+	steps := []func() bool{
+		func() bool { round, ok := n.admitInTurn(ctx, store.Wakeup{}); return ok && round.Released == 0 },
+		func() bool { return n.CatchUp(ctx) },
 	}
-	return f.node.CatchUp(ctx) && f.nothingUnfinished(ctx, horizon)
+	for ; ; steps = steps[1:] {
+		switch unfinished, blocked, err := f.unfinished(ctx, horizon); {
+		case !n.Trouble.Check(ctx, "drain", err) || unfinished:
+			return false
+		case !blocked || len(steps) == 0:
+			return n.leaveTidy(ctx)
+		case !steps[0]():
+			return false
+		}
+	}
 }
 
-func (f *Feed) nothingUnfinished(ctx context.Context, horizon time.Duration) bool {
+func (f *Feed) unfinished(ctx context.Context, horizon time.Duration) (unfinished, blocked bool, _ error) {
 	n := f.node
 	settings, err := n.QueueSettings(ctx)
-	unfinished := true
-	if err == nil {
-		queues := slices.DeleteFunc(slices.Clone(n.Queues), func(queue string) bool { return settings[queue].Paused })
-		unfinished, err = n.Store.HasUnfinished(ctx, queues, store.Filter{Kinds: n.self.Kinds}, horizon)
+	if err != nil {
+		return false, false, err
 	}
-	return n.Trouble.Check(ctx, "drain", err) && !unfinished
+	queues := slices.DeleteFunc(slices.Clone(n.Queues), func(queue string) bool { return settings[queue].Paused })
+	return n.Store.HasUnfinished(ctx, queues, store.Filter{Kinds: n.self.Kinds}, horizon)
 }
 
 // Close waits for the feed's sweep, if one is under way. The context given to Next must have ended.

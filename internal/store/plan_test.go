@@ -90,7 +90,7 @@ func TestHotStatementsReadAboutAsManyRowsAsTheyTake(t *testing.T) {
 		cheap("sweep", func() error { _, err := s.Sweep(ctx, []string{"default", "none"}, anyDefault); return err })
 		cheap("arrivals", func() error { _, err := s.Arrivals(ctx, 500, anyDefault); return err })
 		cheap("unfinished", func() error {
-			_, err := s.HasUnfinished(ctx, []string{"default"}, anyDefault, time.Minute)
+			_, _, err := s.HasUnfinished(ctx, []string{"default"}, anyDefault, time.Minute)
 			return err
 		})
 		cheap("promote", func() error { _, _, err := s.Promote(ctx, "default", store.Oldest, 50); return err })
@@ -141,7 +141,7 @@ func TestALongLineOrALargeTableCostsTheAdmitterAndTheOperatorNothing(t *testing.
 		db.Do("UPDATE task_batches SET straggler_id = 0")
 		cheap("end batches", func() error { _, err := s.EndBatches(ctx, 10); return err })
 		cheap("unfinished", func() error {
-			_, err := s.HasUnfinished(ctx, []string{"default"}, anyDefault, time.Minute)
+			_, _, err := s.HasUnfinished(ctx, []string{"default"}, anyDefault, time.Minute)
 			return err
 		})
 		for name, search := range map[string]store.Search{

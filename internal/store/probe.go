@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/quern-queue/quern"
@@ -82,31 +83,32 @@ func (s *Store) Arrivals(ctx context.Context, after int64, filter Filter) ([]Arr
 }
 
 // HasUnfinished reports whether a job that the filter admits is pending, processing, due, or to be run again or
-// let through its gate within horizon, in any of the queues.
-func (s *Store) HasUnfinished(ctx context.Context, queues []string, filter Filter, horizon time.Duration) (bool, error) {
+// let through its gate within horizon, in any of the queues, and whether one is blocked.
+func (s *Store) HasUnfinished(ctx context.Context, queues []string, filter Filter, horizon time.Duration) (unfinished, blocked bool, _ error) {
 	if len(queues) == 0 {
-		return false, nil
+		return false, false, nil
 	}
 	// One statement, so that a job cannot slip by between two statuses. Each part has the form of a sweep, because for
 	// EXISTS over a list of statuses MySQL may read a large part of the index.
 	first := func(status quern.Status, queue string, condition fragment) fragment {
 		return bind(`
-			(SELECT id FROM task_queue FORCE INDEX (by_status)
+			(SELECT status = 'blocked' FROM task_queue FORCE INDEX (by_status)
 			 WHERE status = ? AND queue = ? AND ? AND ? ORDER BY sort_key, id LIMIT 1)`,
 			status, queue, filter.matches(), condition)
 	}
 	soon := bind("sort_key <= ? + ? AND (claims > 0 OR available_at <= UTC_TIMESTAMP(6))", microsNow, horizon.Microseconds())
 	found, err := query(ctx, s.db, join(queues, " UNION ALL ", func(queue string) fragment {
-		return bind("? UNION ALL ? UNION ALL ? UNION ALL ?",
+		return bind("? UNION ALL ? UNION ALL ? UNION ALL ? UNION ALL ?",
+			first(quern.Blocked, queue, "TRUE"),
 			bind(`
-				(SELECT id FROM task_gates AS clock FORCE INDEX (by_wake)
+				(SELECT FALSE FROM task_gates AS clock FORCE INDEX (by_wake)
 				 WHERE wake_at <= UTC_TIMESTAMP(6) + ? AND (
 				     SELECT 1 FROM task_queue FORCE INDEX (by_status)
 				     WHERE status = 'blocked' AND queue = ? AND sort_key = clock.id AND ? LIMIT 1)
 				 LIMIT 1)`, horizon, queue, filter.matches()),
 			first(quern.Pending, queue, "TRUE"), first(quern.Processing, queue, "TRUE"), first(quern.Delayed, queue, soon))
-	}), only[int64])
-	return len(found) > 0, err
+	}), only[bool])
+	return slices.Contains(found, false), slices.Contains(found, true), err
 }
 
 // Head is the first job of one status and queue.

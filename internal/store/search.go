@@ -15,7 +15,7 @@ type Search struct {
 	Queue, Kind  string
 	BatchID      int64
 	Error        string // is part of last_error, in any case
-	Params       string // is part of the params, likewise
+	Params       string // is part of the params' first 50,000 characters, likewise
 	Cause        string // is what cause makes of last_error
 	Since, Until time.Time
 }
@@ -46,7 +46,7 @@ func (q Search) matches() fragment {
 	where.add(!q.Until.IsZero(), "updated_at < ?", q.Until)
 	where.add(q.Error != "", "LOCATE(LOWER(? COLLATE utf8mb4_bin), LOWER(last_error)) > 0", q.Error)
 	where.add(q.Cause != "", "? = ?", cause, q.Cause)
-	where.add(q.Params != "", "LOCATE(LOWER(? COLLATE utf8mb4_bin), LOWER(params)) > 0", q.Params)
+	where.add(q.Params != "", "LOCATE(LOWER(? COLLATE utf8mb4_bin), LOWER(LEFT(params, 50000))) > 0", q.Params)
 	return where.all()
 }
 

@@ -1,14 +1,12 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
 	"fmt"
 	"iter"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -17,7 +15,6 @@ import (
 
 	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/admin"
-	"github.com/quern-queue/quern/internal/usersql"
 	"github.com/quern-queue/quern/producer"
 	"github.com/quern-queue/quern/worker"
 )
@@ -227,90 +224,4 @@ func (e *enqueueing) enqueueBatch(ctx context.Context, tasks iter.Seq2[quern.Tas
 		result.ID, result.IDs = &result.IDs[0], nil
 	}
 	return result, err
-}
-
-// tasks returns what the arguments and flags say is to be enqueued.
-func (e *enqueueing) tasks(ctx context.Context, args []string) (_ iter.Seq2[quern.Task, error], release func(), err error) {
-	if e.given("workflow") {
-		return e.fileTasks(e.workflow, e.step)
-	}
-	template := e.kind(args[0]).New(nil, e.options...)
-	if err := template.Validate(); err != nil {
-		return nil, nil, misuse{err}
-	}
-	switch {
-	case e.given("from-file"):
-		return e.fileTasks(e.fromFile, func(line []byte) (quern.Task, error) {
-			task := template
-			task.Params = line
-			return task.Keyed() // here, so that an error has the line's number
-		})
-	case e.given("from-sql"):
-		var query usersql.Query
-		statement, err := usersql.ParseSelect(e.fromSQL)
-		if err == nil {
-			query, err = statement.Bind(nil)
-		}
-		if err != nil {
-			return nil, nil, misusef("--from-sql: %w", err)
-		}
-		return usersql.Tasks(ctx, e.pool, query, template), func() {}, nil
-	case len(args) > 1:
-		template.Params, err = readParams(e.cmd.InOrStdin(), args[1], e.raw)
-	}
-	return producer.Tasks(template), func() {}, err
-}
-
-func (e *enqueueing) fileTasks(path string, taskOf func([]byte) (quern.Task, error)) (_ iter.Seq2[quern.Task, error], release func(), _ error) {
-	if path == "-" {
-		return lines(e.cmd.InOrStdin(), "standard input", e.raw, taskOf), func() {}, nil
-	}
-	file, err := os.Open(path)
-	return lines(file, path, e.raw, taskOf), func() { _ = file.Close() }, err
-}
-
-// step reads a line of a workflow.
-func (e *enqueueing) step(line []byte) (quern.Task, error) {
-	var step struct {
-		Step, Kind string
-		Params     json.RawMessage
-		After      []string
-	}
-	decoder := json.NewDecoder(bytes.NewReader(line))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&step); err != nil {
-		return quern.Task{}, fmt.Errorf(`a step is an object with "kind", and any of "params", "step" (its name) and "after" (a list of names): %w`, err)
-	}
-	task := e.kind(step.Kind).New(quern.Raw(step.Params), append(slices.Clip(e.options), quern.Step(step.Step), quern.AfterSteps(step.After...))...)
-	return task, task.Validate()
-}
-
-// await fills in how the job or the batch ended, and returns an error unless it succeeded.
-func (e *enqueueing) await(ctx context.Context, result *enqueued) error {
-	result.Status = "unfinished"
-	if e.waitTimeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, e.waitTimeout, fmt.Errorf("it has not ended within %s, and goes on", e.waitTimeout))
-		defer cancel()
-	}
-	if result.BatchID != 0 {
-		batch, err := admin.New(e.pool).WaitBatch(ctx, result.BatchID)
-		if err != nil {
-			return err
-		}
-		if result.Status = batch.Status; batch.Completed < batch.Jobs {
-			return fmt.Errorf("batch %d has ended with %s", batch.ID, batchCounts(batch))
-		}
-		return nil
-	}
-	job, err := admin.New(e.pool).Wait(ctx, *result.ID)
-	if err != nil {
-		return err
-	}
-	if result.Status = string(job.Status); job.Status == quern.Completed {
-		result.Result = job.Result
-		return nil
-	}
-	result.Error = job.LastError
-	return fmt.Errorf("job %d is %s: %s", job.ID, job.Status, cmp.Or(excerpt(job.LastError, 500), "no error was recorded"))
 }

@@ -297,6 +297,6 @@ func TestALimitKeyKeepsItsOrderAcrossQueuesAmongManyKeys(t *testing.T) {
 	t.Parallel()
 	db := testdb.New(t)
 	db.Fill(340, "limit_key, max_running, queue", "IF(n <= 40, 0, n), 20, IF(n <= 30, 'a', 'b')")
-	drain(t, db, 1, succeed)
-	require.Equal(t, "20 20", db.Text("SELECT COUNT(*), MAX(id) FROM task_queue WHERE limit_key = '0' AND status = 'pending'"))
+	newWorker(t, db, worker.Config{}).handle(succeed).start()
+	db.Await("20 20", "SELECT COUNT(*), MAX(id) FROM task_queue WHERE limit_key = '0' AND status = 'pending'")
 }

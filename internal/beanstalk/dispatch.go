@@ -192,7 +192,7 @@ func (d *dispatcher) round(ctx context.Context) {
 		w.answer <- r.served[w]
 		return true
 	})
-	d.waiters = append(stay, later...)
+	d.waiters = slices.Concat(stay, later)
 	d.mu.Unlock()
 	if !ok {
 		trouble.Sleep(ctx, trouble.RetryPause/5)

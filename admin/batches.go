@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/lists"
 	"github.com/quern-queue/quern/internal/store"
 )
 
@@ -39,7 +40,7 @@ func (a *Admin) Batches(ctx context.Context, name string, before int64, limit in
 		return nil, refusedf("the limit is %d: it must be from 1 to %d", limit, MaxPage)
 	}
 	rows, err := a.store.Batches(ctx, store.BatchFilter{Name: name, Before: before, Limit: limit})
-	return convert(rows, batchOf), err
+	return lists.Map(rows, batchOf), err
 }
 
 // FindBatch returns the id of the batch that text names: by its id, or else the newest of that name.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/lists"
 	"github.com/quern-queue/quern/internal/store"
 	"github.com/quern-queue/quern/internal/trouble"
 )
@@ -110,7 +111,7 @@ func (a *Admin) pacer(ctx context.Context) (pace func(start time.Time) error, _ 
 }
 
 func (c *change) byID(ctx context.Context) error {
-	ids := slices.Compact(slices.Sorted(slices.Values(c.IDs)))
+	ids := lists.Distinct(c.IDs)
 	for some := range slices.Chunk(ids, changeStep) {
 		rows, err := c.store.Jobs(ctx, some, 4)
 		if err != nil {
@@ -162,7 +163,7 @@ func (c *change) byFilter(ctx context.Context, pace func(time.Time) error) error
 		start := time.Now()
 		matched, looked, err := scan.Next(ctx, changeStep)
 		if err == nil {
-			err = c.apply(ctx, convert(matched, func(cursor store.Cursor) int64 { return cursor.ID }))
+			err = c.apply(ctx, lists.Map(matched, func(cursor store.Cursor) int64 { return cursor.ID }))
 		}
 		if err == nil && !c.DryRun && looked > 0 {
 			err = pace(start)
@@ -213,7 +214,7 @@ func (c *change) apply(ctx context.Context, ids []int64) error {
 
 func (c *change) awaitLocked(ctx context.Context) error {
 	for start := time.Now(); len(c.locked) > 0 && !c.full(); {
-		ids := slices.Compact(slices.Sorted(slices.Values(c.locked)))
+		ids := lists.Distinct(c.locked)
 		if time.Since(start) > lockPatience {
 			return fmt.Errorf("%d jobs, such as job %d, are locked by an open transaction, and were not %s: try again once it has ended", len(ids), ids[0], c.past)
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/lists"
 	"github.com/quern-queue/quern/internal/store"
 	"github.com/quern-queue/quern/internal/timetext"
 	"github.com/quern-queue/quern/internal/trouble"
@@ -79,7 +80,7 @@ func (l Link) String() string {
 }
 
 func links(rows []store.Link, err error) ([]Link, error) {
-	return convert(rows, func(l store.Link) Link { return Link(l) }), err
+	return lists.Map(rows, func(l store.Link) Link { return Link(l) }), err
 }
 
 // validJSON keeps what was edited by hand from making the whole job unprintable.
@@ -112,7 +113,7 @@ func (a *Admin) Job(ctx context.Context, id int64) (JobDetail, error) {
 		return d, err
 	}
 	slices.Reverse(errs)
-	d.Errors = convert(errs, func(e store.ErrorRow) AttemptError { return AttemptError(e) })
+	d.Errors = lists.Map(errs, func(e store.ErrorRow) AttemptError { return AttemptError(e) })
 	notes, err := a.store.Notes(ctx, id)
 	if err != nil {
 		return d, err
@@ -175,7 +176,7 @@ func (d *JobDetail) explain(row *store.JobRow, touchedAt time.Time, workers []st
 
 func (d *JobDetail) blockage(waits bool) string {
 	some := func(all []Link) string {
-		words := convert(all[:min(len(all), 3)], Link.String)
+		words := lists.Map(all[:min(len(all), 3)], Link.String)
 		if len(all) > len(words) {
 			words = append(words, "more")
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/lists"
 	"github.com/quern-queue/quern/internal/store"
 )
 
@@ -31,8 +32,8 @@ func (a *Admin) Failures(ctx context.Context) (groups []FailureGroup, partial bo
 		if err != nil {
 			return nil, false, err
 		}
-		ids = append(ids, convert(matched, func(c store.Cursor) int64 { return c.ID })...)
+		ids = append(ids, lists.Map(matched, func(c store.Cursor) int64 { return c.ID })...)
 	}
 	rows, err := a.store.GroupFailures(ctx, ids[:min(len(ids), failureSample)], maxRelated)
-	return convert(rows, func(f store.Failures) FailureGroup { return FailureGroup(f) }), len(ids) > failureSample, err
+	return lists.Map(rows, func(f store.Failures) FailureGroup { return FailureGroup(f) }), len(ids) > failureSample, err
 }

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/lists"
 	"github.com/quern-queue/quern/internal/store"
 )
 
@@ -156,7 +157,7 @@ func (a *Admin) Jobs(ctx context.Context, filter Filter, limit int, after string
 	if len(found) > limit {
 		found, page.Next = found[:limit], cursorText(found[limit-1])
 	}
-	rows, err := a.store.Jobs(ctx, convert(found, func(c store.Cursor) int64 { return c.ID }), previewLength)
+	rows, err := a.store.Jobs(ctx, lists.Map(found, func(c store.Cursor) int64 { return c.ID }), previewLength)
 	page.Jobs = []Job{}
 	for _, cursor := range found {
 		if i := slices.IndexFunc(rows, func(r store.JobRow) bool { return r.ID == cursor.ID }); i >= 0 {

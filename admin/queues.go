@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/lists"
 	"github.com/quern-queue/quern/internal/store"
 	"github.com/quern-queue/quern/internal/timetext"
 )
@@ -47,12 +48,12 @@ func (a *Admin) Queues(ctx context.Context) ([]Queue, error) {
 		return nil, err
 	}
 	workers, err := a.liveWorkers(ctx)
-	names := slices.AppendSeq(convert(heads, func(h store.Head) string { return h.Queue }), maps.Keys(settings))
+	names := slices.AppendSeq(lists.Map(heads, func(h store.Head) string { return h.Queue }), maps.Keys(settings))
 	for _, worker := range workers {
 		names = append(names, worker.Queues...)
 	}
 	slices.Sort(names)
-	return convert(slices.Compact(names), func(name string) Queue { return queueOf(name, settings[name]) }), err
+	return lists.Map(slices.Compact(names), func(name string) Queue { return queueOf(name, settings[name]) }), err
 }
 
 // PauseQueue keeps all workers from claiming a queue's jobs, within a second, for d or if that is 0 until ResumeQueue.

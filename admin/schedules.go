@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern/internal/cron"
+	"github.com/quern-queue/quern/internal/lists"
 	"github.com/quern-queue/quern/internal/store"
 )
 
@@ -28,7 +29,7 @@ type Schedule struct {
 // Schedules returns those of every service in the database, by name.
 func (a *Admin) Schedules(ctx context.Context) ([]Schedule, error) {
 	rows, err := a.store.Schedules(ctx)
-	return convert(rows, func(row store.Schedule) Schedule {
+	return lists.Map(rows, func(row store.Schedule) Schedule {
 		zone, err := time.LoadLocation(row.Timezone)
 		if err != nil {
 			zone = time.UTC // the schedule of a newer program, with a newer zone

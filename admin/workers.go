@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quern-queue/quern/internal/lists"
 	"github.com/quern-queue/quern/internal/store"
 )
 
@@ -38,7 +39,7 @@ func workerOf(row store.WorkerRow) Worker {
 // Workers returns every worker, in order of host and process id.
 func (a *Admin) Workers(ctx context.Context) ([]Worker, error) {
 	rows, err := a.store.Workers(ctx)
-	return convert(rows, workerOf), err
+	return lists.Map(rows, workerOf), err
 }
 
 // liveWorkers returns those that are taking jobs.
@@ -60,14 +61,5 @@ func (a *Admin) RestartWorkers(ctx context.Context, queue string) ([]Worker, err
 	for i := range rows {
 		rows[i].Restart = true
 	}
-	return convert(rows, workerOf), a.store.AskToRestart(ctx, convert(rows, func(w store.WorkerRow) store.WorkerID { return w.ID }))
-}
-
-// convert never returns nil, so that JSON has [] and not null.
-func convert[T, U any](items []T, to func(T) U) []U {
-	converted := make([]U, len(items))
-	for i, item := range items {
-		converted[i] = to(item)
-	}
-	return converted
+	return lists.Map(rows, workerOf), a.store.AskToRestart(ctx, lists.Map(rows, func(w store.WorkerRow) store.WorkerID { return w.ID }))
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/lists"
 )
 
 // A job with a gate (an order key or a limit key) or with edges (things it waits for) is inserted blocked, and only
@@ -61,7 +62,7 @@ func (s *Store) Admit(ctx context.Context, also Wakeup, limit int) (Admission, e
 		if wakeup, a.More, err = takeWakeups(ctx, tx, limit); err != nil {
 			return err
 		}
-		if err := a.followEdges(ctx, distinct(slices.Concat(wakeup.jobs, also.jobs))); err != nil {
+		if err := a.followEdges(ctx, lists.Distinct(slices.Concat(wakeup.jobs, also.jobs))); err != nil {
 			return err
 		}
 		if err := a.openGates(ctx, slices.Concat(wakeup.gates, also.gates)); err != nil {

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/quern-queue/quern/internal/lists"
 )
 
 // recheck is how often a batch with failed or cancelled jobs is counted again, in case they were retried unnoticed.
@@ -100,7 +102,7 @@ func narrowRanges(ctx context.Context, tx Session, id int64, c BatchCounts) (boo
 	if gone := c.Jobs - c.Completed - int64(len(left)); gone > 0 {
 		ranges = append(ranges, jobRange{batchID: id, jobs: gone})
 	}
-	for _, job := range distinct(left) {
+	for _, job := range lists.Distinct(left) {
 		if n := len(ranges); n > 0 && ranges[n-1].first > 0 && ranges[n-1].last == job-1 {
 			ranges[n-1].last, ranges[n-1].jobs = job, ranges[n-1].jobs+1
 		} else {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/lists"
 )
 
 // NewBatch describes a batch to be added.
@@ -101,7 +102,7 @@ func rangesOf(tasks []quern.Task, ids []int64) (ranges []jobRange) {
 
 func addRanges(ctx context.Context, tx Session, ranges []jobRange) error {
 	return execRows(ctx, tx, `INSERT INTO task_batch_ranges (batch_id, first_id, last_id, jobs) VALUES ?`,
-		each(ranges, func(r jobRange) fragment { return bind("(?, ?, ?, ?)", r.batchID, r.first, r.last, r.jobs) }))
+		lists.Map(ranges, func(r jobRange) fragment { return bind("(?, ?, ?, ?)", r.batchID, r.first, r.last, r.jobs) }))
 }
 
 // members is a table expression of a batch's jobs, as "job", but for the completed ones that it has counted for good.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/lists"
 )
 
 const (
@@ -37,7 +38,7 @@ func countLane(status quern.Status, queue string, limit int) fragment {
 // perHead runs one SELECT for each head, many to a statement.
 func perHead[T any](ctx context.Context, s *Store, heads []Head, selects func(Head) fragment, columns func(*T) []any) (all []T, _ error) {
 	for some := range slices.Chunk(heads, 50) {
-		rows, err := readRows(ctx, s, union(each(some, func(h Head) fragment { return "(" + selects(h) + ")" })), columns)
+		rows, err := readRows(ctx, s, union(lists.Map(some, func(h Head) fragment { return "(" + selects(h) + ")" })), columns)
 		if err != nil {
 			return nil, err
 		}
@@ -57,7 +58,7 @@ func (s *Store) Counts(ctx context.Context, heads []Head, exact []quern.Status) 
 	if len(beyond) == 0 {
 		counts, err := readRows(ctx, s, bind(`
 			SELECT ?, status, COUNT(*) FROM task_queue FORCE INDEX (by_status) GROUP BY status, queue`, text("queue")), columns)
-		return each(counts, func(c Count) Count { c.Queue = trimName(c.Queue); return c }), err
+		return lists.Map(counts, func(c Count) Count { c.Queue = trimName(c.Queue); return c }), err
 	}
 	counts, err := perHead(ctx, s, heads, func(h Head) fragment {
 		if slices.Contains(exact, h.Status) {
@@ -95,5 +96,5 @@ func (s *Store) Waiting(ctx context.Context, heads []Head) ([]Waiting, error) {
 			FROM ? AS lane WHERE available_at <= UTC_TIMESTAMP(6) GROUP BY kind`,
 			h.Queue, text("kind"), lane("kind, available_at, created_at", h.Status, h.Queue, WaitingSample))
 	}, func(w *Waiting) []any { return []any{&w.Queue, &w.Kind, &w.Jobs, &w.Longest} })
-	return each(waiting, func(w Waiting) Waiting { w.Kind, w.Longest = trimName(w.Kind), micros(int64(w.Longest)); return w }), err
+	return lists.Map(waiting, func(w Waiting) Waiting { w.Kind, w.Longest = trimName(w.Kind), micros(int64(w.Longest)); return w }), err
 }

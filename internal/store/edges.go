@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/quern-queue/quern/internal/lists"
 )
 
 // Event is what a job waits for its parent to do.
@@ -30,11 +32,11 @@ func (e edge) key() fragment { return bind("?, ?, ?", e.jobID, string(e.event), 
 // addEdges is for jobs that were inserted with waits set.
 func addEdges(ctx context.Context, tx Session, edges []edge) error {
 	err := execRows(ctx, tx, `INSERT INTO task_edges (job_id, event, parent_id) VALUES ? ON DUPLICATE KEY UPDATE met = FALSE`,
-		each(edges, func(e edge) fragment { return "(" + e.key() + ")" }))
+		lists.Map(edges, func(e edge) fragment { return "(" + e.key() + ")" }))
 	if err != nil {
 		return err
 	}
-	return Wakeup{jobs: each(edges, func(e edge) int64 { return e.jobID })}.leave(ctx, tx)
+	return Wakeup{jobs: lists.Map(edges, func(e edge) int64 { return e.jobID })}.leave(ctx, tx)
 }
 
 // edgesAtOnce is high because each round steps again over the edges that it has dealt with but not met.
@@ -93,7 +95,7 @@ func (a *admitter) followEdges(ctx context.Context, jobs []int64) error {
 		byAction[v.action] = append(byAction[v.action], v.edge)
 	}
 	// A parent that finishes before it is marked leaves no wake-up, so lock looks at it again.
-	parents, err := a.lock(ctx, distinct(each(byAction["await"], func(e edge) int64 { return e.parentID })),
+	parents, err := a.lock(ctx, lists.Distinct(lists.Map(byAction["await"], func(e edge) int64 { return e.parentID })),
 		"status NOT IN ('completed', 'cancelled')")
 	if err != nil {
 		return err
@@ -131,7 +133,7 @@ func (a *admitter) cancel(ctx context.Context, reasons map[int64]string, conditi
 	for ids := range slices.Chunk(locked, 2000) {
 		if a.More = true; err == nil {
 			err = updateJobs(ctx, a.tx, ids, bind("status = 'cancelled', updated_at = UTC_TIMESTAMP(6), last_error = ELT(INTERVAL(id, ?), ?)",
-				list(ids), list(each(ids, func(id int64) string { return reasons[id] }))))
+				list(ids), list(lists.Map(ids, func(id int64) string { return reasons[id] }))))
 		}
 		if err == nil {
 			err = wakeInFlow(ctx, a.tx, ids)
@@ -143,7 +145,7 @@ func (a *admitter) cancel(ctx context.Context, reasons map[int64]string, conditi
 // meet marks edges as met, and releases those of their jobs, and of others, that wait for nothing more.
 func (a *admitter) meet(ctx context.Context, edges []edge, others []int64) error {
 	// The jobs are locked first, as whoever deletes one and then its edges has them.
-	locked, err := a.lock(ctx, distinct(each(edges, func(e edge) int64 { return e.jobID })), "TRUE")
+	locked, err := a.lock(ctx, lists.Distinct(lists.Map(edges, func(e edge) int64 { return e.jobID })), "TRUE")
 	if err != nil {
 		return err
 	}

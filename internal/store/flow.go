@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/lists"
 )
 
 // anyInFlow reports whether a task takes more than its own row.
@@ -132,9 +133,9 @@ func (in *Inserter) checkParents(ctx context.Context, tasks []quern.Task) error 
 		found, err := query(ctx, in.on, bind(`
 			SELECT job.id FROM ? STRAIGHT_JOIN task_queue AS job FORCE INDEX (PRIMARY) ON job.id = ids.id ?`,
 			lockable(idTable(ids)), lock), only[int64])
-		return without(ids, distinct(found)), err
+		return without(ids, lists.Distinct(found)), err
 	}
-	for ids := range slices.Chunk(distinct(all), 5000) {
+	for ids := range slices.Chunk(lists.Distinct(all), 5000) {
 		ids, err := missing(ids, "")
 		if err == nil && len(ids) > 0 && in.oldSnapshot {
 			// Only a lock finds a parent that is newer than the snapshot. But on a missing id above the newest row it

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/lists"
 )
 
 // windDown is how long a job that was cancelled while it ran keeps its place at its gate: the time for its worker to
@@ -32,7 +33,7 @@ func isOrdered(gateID int64) bool { return gateID%2 == 1 }
 func (a *admitter) openGates(ctx context.Context, ids []int64) error {
 	due, err := query(ctx, a.tx, bind(`SELECT id FROM task_gates FORCE INDEX (by_wake) WHERE wake_at <= ? ORDER BY wake_at LIMIT ?`,
 		a.now, a.limit), only[int64])
-	if ids = distinct(append(ids, due...)); err != nil || len(ids) == 0 {
+	if ids = lists.Distinct(append(ids, due...)); err != nil || len(ids) == 0 {
 		return err
 	}
 	gates := make(map[int64]*gate, len(ids))
@@ -133,7 +134,7 @@ func (a *admitter) letThrough(ctx context.Context, ids []int64, gates map[int64]
 	}
 	passed := map[int64]int{}
 	err = execRows(ctx, a.tx, `INSERT INTO task_holders (job_id, gate) VALUES ? ON DUPLICATE KEY UPDATE gate = gate`,
-		each(admitted, func(job int64) fragment {
+		lists.Map(admitted, func(job int64) fragment {
 			passed[gateOf[job].id]++
 			return bind("(?, ?)", job, gateOf[job].id)
 		}))
@@ -201,5 +202,5 @@ func (s *Store) pruneHolders(ctx context.Context, after *int64, limit int) error
 		*after = holders[limit-1].Key
 	}
 	holders = slices.DeleteFunc(holders, func(p Position) bool { return p.ID != 0 })
-	return Wakeup{gates: each(holders, func(p Position) int64 { return p.Key })}.leave(ctx, s.db)
+	return Wakeup{gates: lists.Map(holders, func(p Position) int64 { return p.Key })}.leave(ctx, s.db)
 }

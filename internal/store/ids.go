@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"strconv"
+
+	"github.com/quern-queue/quern/internal/lists"
 )
 
 // idIn matches the rows with these ids, in a form that touches no other row.
@@ -11,7 +13,7 @@ import (
 // A run of ids is cheaper as a range than as a list, but a range scan also reads, and may wait for, the row after
 // its end. So each range stops one short, on a row of the run, and the last id is matched by equality.
 func idIn(ids []int64) fragment {
-	ids = distinct(ids)
+	ids = lists.Distinct(ids)
 	var ranges []byte
 	var singles []int64
 	for len(ids) > 0 {
@@ -59,9 +61,6 @@ func idTable(ids []int64) fragment {
 
 // lockable wraps such a table for a locking read, in which MySQL refuses a bare JSON_TABLE.
 func lockable(table fragment) fragment { return bind("(SELECT * FROM ?) AS ids", table) }
-
-// distinct returns the ids in order, each once.
-func distinct(ids []int64) []int64 { return slices.Compact(slices.Sorted(slices.Values(ids))) }
 
 // lockJobs locks, without waiting, those of the jobs that meet a condition, and returns their ids.
 func lockJobs(ctx context.Context, tx Session, ids []int64, condition fragment) ([]int64, error) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/lists"
 )
 
 // JobRow is a row of task_queue. A NULL is the zero value.
@@ -63,7 +64,7 @@ func (s *Store) Jobs(ctx context.Context, ids []int64, preview int) ([]JobRow, e
 				&r.BatchID, &r.UniqueKey, (*instant)(&r.UniqueUntil), &r.OrderKey, &r.LimitKey, &r.Concurrency, &r.Every, &r.Waits, &r.gate,
 			}
 		})
-	return each(rows, func(r row) JobRow {
+	return lists.Map(rows, func(r row) JobRow {
 		r.Params, _ = decodeParams(r.params, r.isBase64) // what is damaged is shown as it is stored
 		r.Queue, r.Kind, r.Meta = trimName(r.Queue), trimName(r.Kind), decodeMeta(r.meta)
 		return r.JobRow

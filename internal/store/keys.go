@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/lists"
 )
 
 // ErrKeyBusy means that an open transaction has one of the unique keys. Nothing was enqueued.
@@ -114,7 +115,7 @@ func (in *Inserter) lockKeys(ctx context.Context, keys map[keyHash]*uniqueKey) e
 	// The update changes nothing, but makes the reply tell that a key was there already, even under clientFoundRows.
 	result, err := in.on.ExecContext(ctx, string(bind(`
 		INSERT INTO task_keys (id) VALUES ? ON DUPLICATE KEY UPDATE job_id = LAST_INSERT_ID(job_id + 1) - 1`,
-		list(each(hashes, func(h keyHash) fragment { return "(" + h.literal() + ")" })))))
+		list(lists.Map(hashes, func(h keyHash) fragment { return "(" + h.literal() + ")" })))))
 	if err != nil {
 		return Explain(err)
 	}
@@ -162,14 +163,14 @@ func (in *Inserter) readHolders(ctx context.Context, keys map[keyHash]*uniqueKey
 	if len(used) == 0 {
 		return nil
 	}
-	ids := each(slices.Collect(maps.Values(used)), func(k *uniqueKey) int64 { return k.jobID })
+	ids := lists.Map(slices.Collect(maps.Values(used)), func(k *uniqueKey) int64 { return k.jobID })
 	// The hash is checked because ids start again when the table is truncated.
 	holders, err := query(ctx, in.on, bind(`
 		SELECT ?, job.id, job.status = 'processing'
 		FROM ? STRAIGHT_JOIN task_queue AS job FORCE INDEX (PRIMARY) ON job.id = ids.id
 		WHERE unique_key IS NOT NULL AND ?
 		FOR UPDATE`,
-		hashOfRowsKey, lockable(idTable(distinct(ids))), holdsKey),
+		hashOfRowsKey, lockable(idTable(lists.Distinct(ids))), holdsKey),
 		func(k *uniqueKey) []any { return []any{&k.hash, &k.jobID, &k.running} })
 	for _, holder := range holders {
 		if key := keys[holder.hash]; key != nil && key.jobID == holder.jobID {
@@ -230,13 +231,13 @@ func deleteUnchangedKeys(ctx context.Context, tx Session, keys []uniqueKey) erro
 	for _, key := range keys {
 		seen[key] = true
 	}
-	locked, err := keyRows(ctx, tx, each(keys, hashOf), "FOR UPDATE SKIP LOCKED")
+	locked, err := keyRows(ctx, tx, lists.Map(keys, hashOf), "FOR UPDATE SKIP LOCKED")
 	if locked = slices.DeleteFunc(locked, func(k uniqueKey) bool { return !seen[k] }); err != nil || len(locked) == 0 {
 		return err
 	}
 	_, err = exec(ctx, tx, bind(`
 		DELETE doomed FROM ? STRAIGHT_JOIN task_keys AS doomed FORCE INDEX (PRIMARY) ON doomed.id = UNHEX(ids.hex)`,
-		keyTable(each(locked, hashOf))))
+		keyTable(lists.Map(locked, hashOf))))
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/lists"
 )
 
 // readLines finds the first job of each line, whose limits are the gate's, and as many more as there is room for.
@@ -63,7 +64,7 @@ func (a *admitter) readLines(ctx context.Context, ids []int64, gates map[int64]*
 	}
 	for _, limit := range limits {
 		if g := gates[limit.id]; g != nil {
-			g.line = distinct(g.line)
+			g.line = lists.Distinct(g.line)
 			g.line = g.line[:min(len(g.line), share+1)] // beyond that, one queue's jobs may be missing
 		}
 	}
@@ -88,7 +89,7 @@ func (a *admitter) firstInLine(ctx context.Context, ids []int64) (firsts map[int
 		}
 		heads = append(heads, latest...)
 		index := -1
-		rows, err := query(ctx, a.tx, bind(`WITH gates AS (SELECT id FROM ?) ?`, idTable(ids), union(each(heads, func(h Head) fragment {
+		rows, err := query(ctx, a.tx, bind(`WITH gates AS (SELECT id FROM ?) ?`, idTable(ids), union(lists.Map(heads, func(h Head) fragment {
 			index++
 			return bind(`
 				SELECT ?, gates.id, IFNULL((

@@ -101,15 +101,6 @@ func union(selects []fragment) fragment {
 	return join(selects, " UNION ALL ", func(part fragment) fragment { return part })
 }
 
-// each returns what convert makes of each item.
-func each[T, U any](items []T, convert func(T) U) []U {
-	converted := make([]U, len(items))
-	for i, item := range items {
-		converted[i] = convert(item)
-	}
-	return converted
-}
-
 // text selects a column as its bytes, whatever the connection's character set, and NULL as none.
 func text(column fragment) fragment { return bind("IFNULL(CAST(? AS BINARY), X'')", column) }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/lists"
 )
 
 // Operation is something that a person does to jobs.
@@ -32,7 +33,7 @@ var (
 			if err := Retry.apply(ctx, tx, ids); err != nil {
 				return err
 			}
-			return keepNotes(ctx, tx, each(ids, func(id int64) Result {
+			return keepNotes(ctx, tx, lists.Map(ids, func(id int64) Result {
 				return Result{Claim: Claim{ID: id}, Notes: Notes{Events: ProtocolEvents{Kicks: 1}}}
 			}))
 		},

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/lists"
 )
 
 // Search picks jobs. What is zero picks any.
@@ -114,7 +115,7 @@ func (sc *Scan) Next(ctx context.Context, n int) (matched []Cursor, looked int, 
 		return nil, 0, nil
 	}
 	ids, err := readRows(ctx, sc.store, bind(`SELECT id FROM task_queue FORCE INDEX (PRIMARY) WHERE ? AND ? ORDER BY id`,
-		idIn(each(entries, func(p Position) int64 { return p.ID })), sc.matches()), only[int64])
+		idIn(lists.Map(entries, func(p Position) int64 { return p.ID })), sc.matches()), only[int64])
 	for _, entry := range entries {
 		if _, found := slices.BinarySearch(ids, entry.ID); found {
 			matched = append(matched, Cursor{status, entry})
@@ -136,7 +137,7 @@ func (sc *Scan) entries(ctx context.Context, n int) (_ []Position, more bool, _ 
 				return nil, false, err
 			}
 		}
-		sc.queues = each(heads, func(h Head) *strand { return &strand{queue: h.Queue, last: sc.Position} })
+		sc.queues = lists.Map(heads, func(h Head) *strand { return &strand{queue: h.Queue, last: sc.Position} })
 	}
 	if err := sc.readAhead(ctx, n); err != nil {
 		return nil, false, err
@@ -190,7 +191,7 @@ func (sc *Scan) readAhead(ctx context.Context, n int) error {
 	limit := max(n/max(len(low)/2, 1), min(n, 20))
 	for some := range slices.Chunk(low, 100) {
 		index := -1
-		rows, err := readRows(ctx, sc.store, union(each(some, func(s *strand) fragment {
+		rows, err := readRows(ctx, sc.store, union(lists.Map(some, func(s *strand) fragment {
 			var where conditions
 			where.add(byTime && !sc.Since.IsZero(), "sort_key >= ?", sc.Since.UnixMicro())
 			where.add(byTime && !sc.Until.IsZero(), "sort_key < ?", sc.Until.UnixMicro())

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quern-queue/quern"
+	"github.com/quern-queue/quern/internal/lists"
 )
 
 // Front is a number of the first jobs of one status and queue.
@@ -22,7 +23,7 @@ func (s *Store) Fronts(ctx context.Context, fronts []Front) ([][]Position, error
 	}
 	places, index := make([][]Position, len(fronts)), -1
 	for some := range slices.Chunk(fronts, 100) {
-		rows, err := readRows(ctx, s, union(each(some, func(f Front) fragment {
+		rows, err := readRows(ctx, s, union(lists.Map(some, func(f Front) fragment {
 			index++
 			return lane(bind("?, sort_key, id", index), f.Status, f.Queue, f.Jobs)
 		})), func(r *row) []any { return []any{&r.front, &r.Key, &r.ID} })

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"slices"
+
+	"github.com/quern-queue/quern/internal/lists"
 )
 
 // Wakeup is what Admit is to look at: the edges of some jobs, in both directions, and the lines of some gates.
@@ -20,10 +22,10 @@ func (w Wakeup) Equal(other Wakeup) bool {
 func (w Wakeup) leave(ctx context.Context, tx Session) error {
 	const perRow = 1000
 	var rows []fragment
-	for jobs := range slices.Chunk(distinct(w.jobs), perRow) {
+	for jobs := range slices.Chunk(lists.Distinct(w.jobs), perRow) {
 		rows = append(rows, bind("(?, '[?]', '[]')", len(jobs), list(jobs)))
 	}
-	for gates := range slices.Chunk(distinct(w.gates), perRow) {
+	for gates := range slices.Chunk(lists.Distinct(w.gates), perRow) {
 		rows = append(rows, bind("(?, '[]', '[?]')", len(gates), list(gates)))
 	}
 	return execRows(ctx, tx, `INSERT INTO task_wakeups (size, jobs, gates) VALUES ?`, rows)

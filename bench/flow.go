@@ -6,32 +6,11 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/admin"
 	"github.com/quern-queue/quern/internal/testdb"
 	"github.com/quern-queue/quern/worker"
 )
-
-// variant is a way to run Quern, whose rate is divided by that of another on the same server.
-type variant struct {
-	name, against string
-	measure       func(context.Context, *mysqlServer) (float64, error)
-}
-
-func variants(s *servers, name string, all ...variant) scenario {
-	sc := scenario{name: name}
-	for _, server := range s.mysql {
-		for _, v := range all {
-			sc.contenders = append(sc.contenders, contender{
-				v.name + " on " + server.name, []string{v.against + " on " + server.name},
-				func(ctx context.Context) (float64, error) { return v.measure(ctx, server) },
-			})
-		}
-	}
-	return sc
-}
 
 func ordered(jobs int) workload {
 	load := noOps(jobs)
@@ -43,7 +22,7 @@ func flowScenario(s *servers) scenario {
 	const jobs = 100_000
 	batch := noOps(jobs)
 	batch.batch, batch.done = true, "SELECT completed FROM task_batch_summary WHERE status = 'succeeded'"
-	return variants(s, "flow control: drain 100000 no-op jobs with 2000 slots",
+	return s.variants("flow control: drain 100000 no-op jobs with 2000 slots",
 		variant{"plain", "", quernDrain(noOps(jobs), 2000)},
 		variant{"batch", "plain", quernDrain(batch, 2000)},
 		variant{"1000 order keys", "plain", quernDrain(ordered(jobs), 2000)})
@@ -51,14 +30,14 @@ func flowScenario(s *servers) scenario {
 
 func longLineScenario(s *servers) scenario {
 	behindLine := func(load workload) workload {
-		load.setUp = []string{
+		load.crowd = []string{
 			fmt.Sprintf(`INSERT INTO task_queue (kind, order_key) SELECT 'bench', 'long' FROM %s`, testdb.Numbers(1_000_000)),
 			`UPDATE task_queue SET status = 'failed' WHERE id = 1`,
 			`INSERT INTO task_holders SELECT gate, id FROM task_queue WHERE id = 1`,
 		}
 		return load
 	}
-	return variants(s, "drain beside a million jobs that wait behind one key",
+	return s.variants("drain beside a million jobs that wait behind one key",
 		variant{"plain", "", quernDrain(noOps(100_000), 2000)},
 		variant{"plain, line", "plain", quernDrain(behindLine(noOps(100_000)), 2000)},
 		variant{"ordered", "", quernDrain(ordered(50_000), 2000)},
@@ -69,36 +48,25 @@ func rateScenario(s *servers) scenario {
 	const every = time.Second / 200
 	keyed := noOps(1000)
 	keyed.option = func(int) quern.Option { return quern.LimitKey("k", quern.Limits{Every: every}) }
-	return variants(s, "a rate of 200/s over four workers", variant{"queue", "", quernRate(noOps(1000), every)}, variant{"key", "", quernRate(keyed, 0)})
+	return s.variants("a rate of 200/s over four workers", variant{"queue", "", quernRate(noOps(1000), every)}, variant{"key", "", quernRate(keyed, 0)}).once()
 }
 
 // quernRate returns the rate from the first completion to the last.
-func quernRate(load workload, queueEvery time.Duration) func(context.Context, *mysqlServer) (float64, error) {
-	return func(ctx context.Context, server *mysqlServer) (float64, error) {
-		return server.fresh(ctx, func(db mysqlDatabase) (rate float64, _ error) {
-			if err := load.fill(ctx, db); err != nil {
-				return 0, err
-			}
-			if _, err := admin.New(db.DB).SetQueue(ctx, quern.DefaultQueue, admin.QueueChange{Every: &queueEvery}); err != nil {
-				return 0, err
-			}
-			var workers errgroup.Group
-			for range 4 {
-				workers.Go(func() error {
-					w, err := worker.New(worker.Config{DSN: db.dsn, Drain: true, Logger: warnings})
-					if err != nil {
-						return err
-					}
-					worker.Handle(w, bench, func(context.Context, *worker.Job[params]) error { return nil })
-					return w.Run(ctx)
-				})
-			}
-			if err := workers.Wait(); err != nil {
-				return 0, err
-			}
-			err := db.QueryRowContext(ctx, `
-				SELECT (COUNT(*) - 1) * 1e6 / TIMESTAMPDIFF(MICROSECOND, MIN(updated_at), MAX(updated_at)) FROM task_queue`).Scan(&rate)
-			return rate, err
-		}, load.jobs, load.done)
-	}
+func quernRate(load workload, queueEvery time.Duration) onMySQL {
+	return load.on(func(ctx context.Context, db mysqlDatabase) (figures, error) {
+		if _, err := admin.New(db.DB).SetQueue(ctx, quern.DefaultQueue, admin.QueueChange{Every: &queueEvery}); err != nil {
+			return nil, err
+		}
+		_, err := spread(4, 4, func(int) error {
+			_, err := load.drain(ctx, worker.Config{DSN: db.dsn})
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		var rate float64
+		err = db.QueryRowContext(ctx, `
+			SELECT (COUNT(*) - 1) * 1e6 / TIMESTAMPDIFF(MICROSECOND, MIN(updated_at), MAX(updated_at)) FROM task_queue`).Scan(&rate)
+		return figures{rate}, err
+	})
 }

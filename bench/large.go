@@ -30,15 +30,15 @@ func operateLargeTables(ctx context.Context, s *servers, wanted *regexp.Regexp) 
 			continue
 		}
 		fmt.Printf("\nsix million rows on %s\n", server.name)
-		_, err := server.fresh(ctx, func(db mysqlDatabase) (float64, error) {
+		_, err := server.fresh(ctx, outcome{0, "SELECT COUNT(*) FROM task_queue WHERE status = 'failed'"}, func(db mysqlDatabase) (figures, error) {
 			if err := fillLarge(ctx, db); err != nil {
-				return 0, err
+				return nil, err
 			}
 			if err := timeReads(ctx, db); err != nil {
-				return 0, err
+				return nil, err
 			}
-			return 0, timeBesideWorker(ctx, db)
-		}, 0, "SELECT COUNT(*) FROM task_queue WHERE status = 'failed'")
+			return nil, timeBesideWorker(ctx, db)
+		})
 		if err != nil {
 			return err
 		}

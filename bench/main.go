@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -11,7 +12,6 @@ import (
 	"regexp"
 	"runtime"
 	"runtime/pprof"
-	"slices"
 	"syscall"
 	"time"
 )
@@ -24,21 +24,9 @@ var (
 	large      = flag.Bool("large", false, "in place of the scenarios, operate a table of six million rows")
 	rounds     = flag.Int("rounds", 3, "runs of each contender; the median counts")
 	only       = flag.String("only", "", "measure only the contenders whose \"scenario/name\" matches this regular expression")
+	role       = flag.String("worker", "", "be one of the benchmark's own worker processes, as this JSON describes")
 	profile    = flag.String("cpuprofile", "", "write a CPU profile of this process to the file")
 )
-
-// scenario is one sort of work, and those who do it.
-type scenario struct {
-	name       string
-	contenders []contender
-}
-
-// contender measures one run, on a fresh database, in jobs a second.
-type contender struct {
-	name    string
-	against []string // the contenders that its rate is to be divided by
-	measure func(context.Context) (float64, error)
-}
 
 func main() {
 	flag.Parse()
@@ -53,6 +41,9 @@ func run() error {
 	defer stop()
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Hour)
 	defer cancel()
+	if *role != "" {
+		return beWorker(ctx, *role)
+	}
 	wanted, err := regexp.Compile(*only)
 	if err != nil {
 		return err
@@ -77,49 +68,11 @@ func run() error {
 	if *large {
 		return operateLargeTables(ctx, s, wanted)
 	}
-	fmt.Printf("%d cores, %s; median of %d, in jobs a second\n", runtime.NumCPU(), runtime.Version(), *rounds)
+	fmt.Printf("%d cores, %s; the median of the runs in brackets counts\n", runtime.NumCPU(), runtime.Version())
 	for _, sc := range scenarios(s) {
-		sc.contenders = slices.DeleteFunc(sc.contenders, func(c contender) bool { return !wanted.MatchString(sc.name + "/" + c.name) })
-		if err := sc.run(ctx); err != nil {
+		if err := errors.Join(sc.run(ctx, wanted), s.dropKept(ctx)); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// run lets the contenders take turns, so that a slow minute of the machine falls on all of them.
-func (sc scenario) run(ctx context.Context) error {
-	if len(sc.contenders) == 0 {
-		return nil
-	}
-	rates := map[string][]float64{}
-	for range *rounds {
-		for _, c := range sc.contenders {
-			runtime.GC()
-			rate, err := c.measure(ctx)
-			if err != nil {
-				return fmt.Errorf("%s/%s: %w", sc.name, c.name, err)
-			}
-			rates[c.name] = append(rates[c.name], rate)
-		}
-	}
-	median := func(name string) float64 { return slices.Sorted(slices.Values(rates[name]))[*rounds/2] }
-	fmt.Printf("\n%s\n", sc.name)
-	for _, c := range sc.contenders {
-		fmt.Printf("  %-30s %8.0f  %-26s", c.name, median(c.name), fmt.Sprintf("%.0f", rates[c.name]))
-		for _, peer := range c.against {
-			if rates[peer] != nil {
-				fmt.Printf("  %.2fx %s", median(c.name)/median(peer), peer)
-			}
-		}
-		fmt.Println()
-	}
-	return nil
-}
-
-// timed returns the rate at which work got through n jobs.
-func timed(n int, work func() error) (float64, error) {
-	start := time.Now()
-	err := work()
-	return float64(n) / time.Since(start).Seconds(), err
 }

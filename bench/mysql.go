@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"strings"
 	"time"
 
 	"github.com/quern-queue/quern/internal/localdb"
@@ -29,7 +30,7 @@ func startServers(ctx context.Context) (*servers, error) {
 		if err != nil {
 			return s, err
 		}
-		s.mysql = append(s.mysql, &mysqlServer{want[0], server})
+		s.mysql = append(s.mysql, &mysqlServer{want[0], server, map[string]mysqlDatabase{}})
 	}
 	s.postgres = &postgresServer{}
 	return s, s.postgres.start(ctx)
@@ -51,11 +52,12 @@ func (s *servers) close() {
 type mysqlServer struct {
 	name string
 	*localdb.Server
+	kept map[string]mysqlDatabase // by the statements that filled them
 }
 
 type mysqlDatabase struct {
 	*sql.DB
-	dsn string
+	name, dsn string
 }
 
 func (db mysqlDatabase) execAll(ctx context.Context, statements ...string) error {
@@ -67,34 +69,71 @@ func (db mysqlDatabase) execAll(ctx context.Context, statements ...string) error
 	return nil
 }
 
-// fresh measures on a new database, checks that count selects want, and leaves the server with nothing to do.
-func (s *mysqlServer) fresh(ctx context.Context, measure func(mysqlDatabase) (float64, error), want int, count string) (float64, error) {
-	dsn, err := s.CreateDatabase(ctx, "bench")
-	if err != nil {
-		return 0, err
+func (s *mysqlServer) create(ctx context.Context, name string) (db mysqlDatabase, err error) {
+	db.name = name
+	if db.dsn, err = s.CreateDatabase(ctx, name); err != nil {
+		return db, err
 	}
-	db, err := sql.Open("mysql", dsn+"?interpolateParams=true") // saves the textbook loop two round trips
-	if err != nil {
-		return 0, err
+	if db.DB, err = sql.Open("mysql", db.dsn+"?interpolateParams=true"); err != nil { // saves hand-written SQL two round trips
+		return db, err
 	}
-	defer db.Close()
 	db.SetMaxIdleConns(64)
-	if err := migrations.Up(ctx, db); err != nil {
-		return 0, err
-	}
-	rate, err := measure(mysqlDatabase{db, dsn})
+	return db, migrations.Up(ctx, db.DB)
+}
+
+func (db mysqlDatabase) drop(ctx context.Context) error {
+	return errors.Join(db.execAll(ctx, "DROP DATABASE "+db.name), awaitPurge(ctx, db.DB), db.Close())
+}
+
+// fresh measures on a new database, checks the outcome, and leaves the server with nothing to do.
+func (s *mysqlServer) fresh(ctx context.Context, want outcome, measure func(mysqlDatabase) (figures, error)) (figures, error) {
+	db, err := s.create(ctx, "bench")
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	var got int
-	err = db.QueryRowContext(ctx, count).Scan(&got)
-	if err := counted(got, want, err); err != nil {
-		return 0, err
+	measured, err := measure(db)
+	if err != nil {
+		return nil, err
 	}
-	if _, err := db.ExecContext(ctx, "DROP DATABASE bench"); err != nil {
-		return 0, err
+	return measured, errors.Join(want.check(db.QueryRowContext(ctx, want.count).Scan), db.drop(ctx))
+}
+
+// crowded is fresh for a database that takes long to fill. The runs of a scenario share it, and leave their jobs there.
+func (s *mysqlServer) crowded(ctx context.Context, crowd []string, want outcome, measure func(mysqlDatabase) (figures, error)) (_ figures, err error) {
+	if len(crowd) == 0 {
+		return s.fresh(ctx, want, measure)
 	}
-	return rate, awaitPurge(ctx, db)
+	key := strings.Join(crowd, ";")
+	db, filled := s.kept[key]
+	if !filled {
+		if db, err = s.create(ctx, fmt.Sprint("crowded", len(s.kept))); err != nil {
+			return nil, err
+		}
+		s.kept[key] = db
+		if err := db.execAll(ctx, crowd...); err != nil {
+			return nil, err
+		}
+	}
+	var lastID int64
+	if err := db.QueryRowContext(ctx, "SELECT MAX(id) FROM task_queue").Scan(&lastID); err != nil {
+		return nil, err
+	}
+	measured, err := measure(db)
+	if err != nil {
+		return nil, err
+	}
+	count := strings.Replace(want.count, "task_queue", "task_queue FORCE INDEX (PRIMARY)", 1) + " AND id > ?"
+	return measured, errors.Join(want.check(db.QueryRowContext(ctx, count, lastID).Scan), awaitPurge(ctx, db.DB))
+}
+
+func (s *servers) dropKept(ctx context.Context) (err error) {
+	for _, server := range s.mysql {
+		for _, db := range server.kept {
+			err = errors.Join(err, db.drop(ctx))
+		}
+		clear(server.kept)
+	}
+	return err
 }
 
 // awaitPurge keeps one run's clean-up from taking a core during the next.
@@ -105,7 +144,7 @@ func awaitPurge(ctx context.Context, db *sql.DB) error {
 		if err != nil {
 			return fmt.Errorf("reading the purge backlog: %w", err)
 		}
-		if backlog < 50 {
+		if backlog < 200 {
 			break
 		}
 		time.Sleep(100 * time.Millisecond)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
-	riverqueue "github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/riverqueue/river/rivermigrate"
 
@@ -74,35 +73,29 @@ func (s *postgresServer) exec(ctx context.Context, statement string) error {
 	return errors.Join(err, conn.Close(ctx))
 }
 
-// fresh measures on a new database, checks that count selects want, and leaves the server with nothing to do.
-func (s *postgresServer) fresh(ctx context.Context, slots int, measure func(*pgxpool.Pool, *riverqueue.Client[pgx.Tx]) (float64, error), want int, count string) (float64, error) {
+// fresh measures on a new database, checks the outcome, and leaves the server with nothing to do.
+func (s *postgresServer) fresh(ctx context.Context, want outcome, measure func(*pgxpool.Pool) (figures, error)) (figures, error) {
 	if err := s.exec(ctx, "CREATE DATABASE bench"); err != nil {
-		return 0, err
+		return nil, err
 	}
 	pool, err := pgxpool.New(ctx, "user=bench dbname=bench pool_max_conns=64 host="+s.dir)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	defer pool.Close()
 	migrator, err := rivermigrate.New(riverpgxv5.New(pool), &rivermigrate.Config{Logger: warnings})
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	if _, err := migrator.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
-		return 0, err
+		return nil, err
 	}
-	client, err := riverClient(pool, slots)
+	measured, err := measure(pool)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	rate, err := measure(pool, client)
-	if err != nil {
-		return 0, err
+	if err := want.check(pool.QueryRow(ctx, want.count).Scan); err != nil {
+		return nil, err
 	}
-	var got int
-	err = pool.QueryRow(ctx, count).Scan(&got)
-	if err := counted(got, want, err); err != nil {
-		return 0, err
-	}
-	return rate, s.exec(ctx, "DROP DATABASE bench WITH (FORCE)")
+	return measured, s.exec(ctx, "DROP DATABASE bench WITH (FORCE)")
 }

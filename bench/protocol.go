@@ -20,30 +20,32 @@ func protocolScenario(s *servers, connections, cycles int) scenario {
 	const durable, inMemory = "beanstalkd -b DIR -f0", "beanstalkd in memory"
 	sc := scenario{name: fmt.Sprintf("put, reserve, delete cycles from %d connections", connections)}
 	for _, server := range s.mysql {
-		sc.contenders = append(sc.contenders, contender{"Quern on " + server.name, []string{durable, inMemory}, func(ctx context.Context) (float64, error) {
-			return server.fresh(ctx, func(db mysqlDatabase) (float64, error) {
+		sc.contenders = append(sc.contenders, contender{"Quern on " + server.name, []string{durable, inMemory}, func(ctx context.Context) (figures, error) {
+			return server.fresh(ctx, noOps(cycles).outcome(), func(db mysqlDatabase) (figures, error) {
 				return quernCycles(ctx, db, connections, cycles)
-			}, cycles, noOps(cycles).done)
+			})
 		}})
 	}
-	for name, binlog := range map[string]bool{durable: true, inMemory: false} {
-		sc.contenders = append(sc.contenders, contender{name, nil, func(context.Context) (float64, error) { return beanstalkdCycles(binlog, connections, cycles) }})
+	for _, name := range []string{durable, inMemory} {
+		sc.contenders = append(sc.contenders, contender{name, nil, func(context.Context) (figures, error) {
+			return beanstalkdCycles(name == durable, connections, cycles)
+		}})
 	}
 	return sc
 }
 
-func quernCycles(ctx context.Context, db mysqlDatabase, connections, cycles int) (float64, error) {
+func quernCycles(ctx context.Context, db mysqlDatabase, connections, cycles int) (figures, error) {
 	config, err := dsn.Parse(db.dsn)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	server, err := beanstalk.New(beanstalk.Config{MySQL: config, Log: warnings})
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	ctx, stop := context.WithCancel(ctx)
 	served := make(chan error)
@@ -53,15 +55,15 @@ func quernCycles(ctx context.Context, db mysqlDatabase, connections, cycles int)
 	return rate, errors.Join(err, <-served)
 }
 
-func beanstalkdCycles(binlog bool, connections, cycles int) (float64, error) {
+func beanstalkdCycles(binlog bool, connections, cycles int) (figures, error) {
 	dir, err := os.MkdirTemp("", "quern-beanstalkd-")
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	defer os.RemoveAll(dir)
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	address := free.Addr().String()
 	_ = free.Close()
@@ -71,7 +73,7 @@ func beanstalkdCycles(binlog bool, connections, cycles int) (float64, error) {
 	}
 	process, err := child.Start(exec.Command(*beanstalkd, args...))
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	rate, err := runCycles(address, connections, cycles)
 	err = errors.Join(err, process.Kill())
@@ -80,13 +82,13 @@ func beanstalkdCycles(binlog bool, connections, cycles int) (float64, error) {
 }
 
 // runCycles has each connection put a job, reserve one and delete that, waiting for each reply.
-func runCycles(address string, connections, cycles int) (float64, error) {
+func runCycles(address string, connections, cycles int) (figures, error) {
 	sockets, readers := make([]net.Conn, connections), make([]*bufio.Reader, connections)
 	for i := range sockets {
 		var err error
 		for start := time.Now(); sockets[i] == nil; time.Sleep(time.Millisecond) {
 			if sockets[i], err = net.Dial("tcp", address); err != nil && time.Since(start) > 5*time.Second {
-				return 0, err
+				return nil, err
 			}
 		}
 		defer sockets[i].Close()

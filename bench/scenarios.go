@@ -3,8 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
-
-	"golang.org/x/sync/errgroup"
+	"slices"
 )
 
 const (
@@ -12,76 +11,100 @@ const (
 	river   = "River on PostgreSQL"
 )
 
+type (
+	onMySQL    func(context.Context, *mysqlServer) (figures, error)
+	onPostgres func(context.Context, *postgresServer) (figures, error)
+)
+
 func scenarios(s *servers) []scenario {
-	onMySQL := func(name string, measure func(context.Context, *mysqlServer) (float64, error)) (all []contender) {
-		for _, server := range s.mysql {
-			c := contender{name: name + " on " + server.name, measure: func(ctx context.Context) (float64, error) { return measure(ctx, server) }}
-			if name == "Quern" {
-				c.against = []string{river}
-				for _, t := range textbooks {
-					c.against = append(c.against, t.name+" on "+server.name)
-				}
-			}
-			all = append(all, c)
-		}
-		return all
+	drain := func(name string, load workload, slots int) scenario {
+		return s.versusRiver(fmt.Sprintf("drain %d %s with %d slots", load.jobs, name, slots), riverDrain(load, slots), quernDrain(load, slots))
 	}
-	versusRiver := func(peer func(context.Context, *postgresServer) (float64, error), own func(context.Context, *mysqlServer) (float64, error)) []contender {
-		return append(onMySQL("Quern", own), contender{name: river, measure: func(ctx context.Context) (float64, error) { return peer(ctx, s.postgres) }})
+	bulk := func(name string, load workload) scenario {
+		return s.versusRiver(fmt.Sprintf("enqueue %d %s in bulk", load.jobs, name), riverBulk(load), quernBulk(load))
 	}
-	withTextbooks := func(sc scenario, load workload) scenario {
-		for _, t := range textbooks {
-			sc.contenders = append(sc.contenders, onMySQL(t.name, func(ctx context.Context, server *mysqlServer) (float64, error) {
-				return t.measure(ctx, server, load)
-			})...)
-		}
-		return sc
+	singles := func(name string, jobs, goroutines int, unique bool) scenario {
+		return s.versusRiver(name, riverSingles(jobs, goroutines, unique), quernSingles(jobs, goroutines, unique))
 	}
-	drain := func(jobs, slots int) scenario {
-		return scenario{fmt.Sprintf("drain %d no-op jobs with %d slots", jobs, slots), versusRiver(riverDrain(jobs, slots), quernDrain(noOps(jobs), slots))}
-	}
-	clearing := hourClearing(100_000)
+	clearing := hourClearing(50_000)
 	return []scenario{
-		withTextbooks(drain(backlog, 2000), noOps(backlog)),
-		drain(50_000, 100),
-		drain(20_000, 10),
-		withTextbooks(scenario{"clear 100000 members with the sql handler and 100 slots", onMySQL("Quern", quernDrain(clearing, 100))}, clearing),
-		{fmt.Sprintf("enqueue %d jobs in bulk", backlog), versusRiver(riverBulk, quernBulk)},
-		{"enqueue single jobs from 64 goroutines", versusRiver(riverSingles(10_000, 64, false), quernSingles(10_000, 64, false))},
-		{"enqueue single jobs from one goroutine", versusRiver(riverSingles(2000, 1, false), quernSingles(2000, 1, false))},
-		{"enqueue unique jobs from 64 goroutines", versusRiver(riverSingles(10_000, 64, true), quernSingles(10_000, 64, true))},
-		{"enqueue unique jobs from one goroutine", versusRiver(riverSingles(2000, 1, true), quernSingles(2000, 1, true))},
+		s.withTextbooks(drain("no-op jobs", noOps(backlog), 2000), noOps(backlog)),
+		drain("no-op jobs", noOps(backlog), 100),
+		drain("no-op jobs", noOps(50_000), 10),
+		s.versusRiver("enqueue and work at once", riverSteady, quernSteady),
+		bulk("small jobs", noOps(backlog)),
+		singles("enqueue single jobs from 64 goroutines", 10_000, 64, false),
+		loneEnqueueScenario(s),
+		latencyScenario(s),
+		idleScenario(s),
+		crowdScenario(s),
+		shapeScenario(s),
+		memoryScenario(s),
+
+		drain("jobs of 10 KB", sized(10_000, 10<<10), 100),
+		drain("jobs of 1 MB", sized(100, 1<<20), 100),
+		bulk("jobs of 10 KB", sized(10_000, 10<<10)),
+		bulk("jobs of 1 MB", sized(100, 1<<20)),
+		outcomeScenario(s),
+		s.withTextbooks(scenario{
+			name: "clear 50000 members with the sql handler and 100 slots", contenders: s.each("Quern", quernDrain(clearing, 100)),
+		}, clearing),
+
+		singles("enqueue unique jobs from 64 goroutines", 10_000, 64, true),
+		singles("enqueue unique jobs from one goroutine", 1000, 1, true),
 		flowScenario(s),
 		longLineScenario(s),
 		rateScenario(s),
-		protocolScenario(s, 1, 1500),
-		protocolScenario(s, 16, 10_000),
+
+		protocolScenario(s, 1, 600),
+		protocolScenario(s, 16, 6000),
 		protocolScenario(s, 128, 30_000),
 	}
 }
 
-// spread calls do with each number below n, from so many goroutines, and returns the calls a second.
-func spread(n, goroutines int, do func(i int) error) (float64, error) {
-	return timed(n, func() error {
-		var group errgroup.Group
-		for first := range goroutines {
-			group.Go(func() error {
-				for i := first; i < n; i += goroutines {
-					if err := do(i); err != nil {
-						return err
-					}
-				}
-				return nil
-			})
+// each returns a contender for each server. A name in against that is not River's means the one on the same server.
+func (s *servers) each(name string, measure onMySQL, against ...string) (all []contender) {
+	for _, server := range s.mysql {
+		c := contender{name + " on " + server.name, slices.Clone(against), func(ctx context.Context) (figures, error) { return measure(ctx, server) }}
+		for _, peer := range against {
+			c.against = append(c.against, peer+" on "+server.name)
 		}
-		return group.Wait()
-	})
+		all = append(all, c)
+	}
+	return all
 }
 
-// counted checks the number of rows that a run has left in the database.
-func counted(got, want int, err error) error {
-	if err == nil && got != want {
-		return fmt.Errorf("the database has %d rows where %d were expected", got, want)
+func (s *servers) river(name string, measure onPostgres) contender {
+	return contender{name: name, measure: func(ctx context.Context) (figures, error) { return measure(ctx, s.postgres) }}
+}
+
+func (s *servers) versusRiver(name string, peer onPostgres, own onMySQL) scenario {
+	return scenario{name: name, contenders: append(s.each("Quern", own, river), s.river(river, peer))}
+}
+
+// withTextbooks adds them to a scenario that begins with Quern on each server.
+func (s *servers) withTextbooks(sc scenario, load workload) scenario {
+	for _, t := range textbooks {
+		for i, c := range s.each(t.name, func(ctx context.Context, server *mysqlServer) (figures, error) { return t.measure(ctx, server, load) }) {
+			sc.contenders[i].against = append(sc.contenders[i].against, c.name)
+			sc.contenders = append(sc.contenders, c)
+		}
 	}
-	return err
+	return sc
+}
+
+// variant is a way to run Quern, whose figures are divided by those of another on the same server.
+type variant struct {
+	name, against string
+	measure       onMySQL
+}
+
+func (s *servers) variants(name string, all ...variant) scenario {
+	sc := scenario{name: name}
+	for i := range s.mysql {
+		for _, v := range all {
+			sc.contenders = append(sc.contenders, s.each(v.name, v.measure, v.against)[i])
+		}
+	}
+	return sc
 }

@@ -19,28 +19,28 @@ type textbook struct {
 
 var textbooks = []textbook{{"textbook", false}, {"held-lock textbook", true}}
 
-func (t textbook) measure(ctx context.Context, server *mysqlServer, load workload) (float64, error) {
-	return server.fresh(ctx, func(db mysqlDatabase) (float64, error) {
+func (t textbook) measure(ctx context.Context, server *mysqlServer, load workload) (figures, error) {
+	return server.fresh(ctx, outcome{textbookSample, "SELECT COUNT(*) FROM textbook WHERE status = 'completed'"}, func(db mysqlDatabase) (figures, error) {
 		if err := load.fill(ctx, db); err != nil {
-			return 0, err
+			return nil, err
 		}
 		err := db.execAll(ctx,
 			`CREATE TABLE textbook (id BIGINT PRIMARY KEY, status VARCHAR(10) NOT NULL, params TEXT, KEY (status, id))`,
 			`INSERT INTO textbook SELECT id, 'pending', params FROM task_queue`,
 			`ANALYZE TABLE textbook`)
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
 		// READ COMMITTED, set once for each session, spares it gap locks.
 		conns := make(chan *sql.Conn, 16)
 		for range cap(conns) {
 			conn, err := db.Conn(ctx)
 			if err != nil {
-				return 0, err
+				return nil, err
 			}
 			defer conn.Close()
 			if _, err := conn.ExecContext(ctx, `SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED`); err != nil {
-				return 0, err
+				return nil, err
 			}
 			conns <- conn
 		}
@@ -49,7 +49,7 @@ func (t textbook) measure(ctx context.Context, server *mysqlServer, load workloa
 			defer func() { conns <- conn }()
 			return t.runOne(ctx, conn, load.statement)
 		})
-	}, textbookSample, "SELECT COUNT(*) FROM textbook WHERE status = 'completed'")
+	})
 }
 
 // runOne runs one job. Its work, if it has any, is a statement that commits with its completion.

@@ -37,7 +37,8 @@ func New(db *sql.DB, middleware ...Middleware) *Producer {
 
 // Enqueue adds one job and returns its id once it is committed. If its unique key is taken, the id is the other job's.
 //
-// Concurrent calls share commits, without a timer: those that arrive during one INSERT ride the next together.
+// Concurrent calls share commits: those that arrive during one INSERT ride the next together. While INSERTs carry four
+// or more, each waits up to 2 ms for as many again.
 // A call that is refused or cancelled never fails another.
 //
 // After an error that wraps [quern.ErrInvalid] nothing was enqueued. After a lost connection or a cancelled context

@@ -9,6 +9,7 @@ import (
 
 	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/internal/store"
+	"github.com/quern-queue/quern/internal/wake"
 )
 
 const (
@@ -29,6 +30,8 @@ type sharedCommits struct {
 	mu      sync.Mutex
 	busy    bool
 	waiting []*call
+	arrived wake.Signal
+	callers wake.Crowd
 }
 
 type call struct {
@@ -42,7 +45,8 @@ type call struct {
 // sharingCommits returns the way to insert into s. Tasks with unique keys share among themselves, and those that
 // depend on other rows not at all, so that nothing waits for a lock that is not its own concern.
 func sharingCommits(s *store.Store) EnqueueFunc {
-	plain, unique := &sharedCommits{store: s, patience: stalled}, &sharedCommits{store: s, patience: stalledOnKey}
+	plain := &sharedCommits{store: s, patience: stalled, arrived: wake.NewSignal()}
+	unique := &sharedCommits{store: s, patience: stalledOnKey, arrived: wake.NewSignal()}
 	return func(ctx context.Context, tasks []quern.Task) ([]int64, error) {
 		switch t := &tasks[0]; {
 		case len(tasks) > 1 || store.RowBytes(t) > largeRow || t.BatchID != 0 || t.Step != "" || len(t.After)+len(t.AfterSteps) > 0:
@@ -60,7 +64,7 @@ func sharingCommits(s *store.Store) EnqueueFunc {
 
 func (s *sharedCommits) insert(ctx context.Context, tasks []quern.Task) ([]int64, error) {
 	s.mu.Lock()
-	if !s.busy {
+	if !s.busy && !s.callers.Expected() {
 		s.busy = true
 		s.mu.Unlock()
 		defer s.takeTurn()()
@@ -68,7 +72,13 @@ func (s *sharedCommits) insert(ctx context.Context, tasks []quern.Task) ([]int64
 	}
 	c := &call{ctx: ctx, task: tasks[0], done: make(chan struct{})}
 	s.waiting = append(s.waiting, c)
+	idle := !s.busy
+	s.busy = true
 	s.mu.Unlock()
+	if idle {
+		s.passTurn()
+	}
+	s.arrived.Send()
 
 	select {
 	case <-c.done:
@@ -94,15 +104,28 @@ func (s *sharedCommits) takeTurn() (end func()) {
 func (s *sharedCommits) passTurn() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	calls := s.waiting
-	s.waiting, s.busy = nil, len(calls) > 0
-	if s.busy {
+	if s.busy = len(s.waiting) > 0; s.busy {
 		// The callers own this goroutine: it ends when they have their answers, or have all given up.
 		go func() {
+			calls := s.gather()
 			defer s.takeTurn()()
 			s.answer(calls)
 		}()
 	}
+}
+
+// gather takes the calls for the next INSERT.
+func (s *sharedCommits) gather() (calls []*call) {
+	s.callers.Gather(func() int {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return len(s.waiting)
+	}, s.arrived)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	calls, s.waiting = s.waiting, nil
+	s.callers.Served(len(calls))
+	return calls
 }
 
 func (s *sharedCommits) answer(calls []*call) {

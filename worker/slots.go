@@ -8,6 +8,7 @@ import (
 
 	"github.com/quern-queue/quern/internal/node"
 	"github.com/quern-queue/quern/internal/outcome"
+	"github.com/quern-queue/quern/internal/wake"
 )
 
 // slots runs claimed jobs, in order, up to the worker's concurrency at a time.
@@ -27,11 +28,11 @@ type slots struct {
 	begun    int  // attempts so far
 	pace     pace
 	// changed tells the one goroutine that supplies the slots, and then waits for them, to look again.
-	changed node.Signal
+	changed wake.Signal
 }
 
 func newSlots(w *Worker, n *node.Node) *slots {
-	return &slots{worker: w, node: n, limit: w.config.Concurrency, running: map[*attempt]struct{}{}, changed: node.NewSignal()}
+	return &slots{worker: w, node: n, limit: w.config.Concurrency, running: map[*attempt]struct{}{}, changed: wake.NewSignal()}
 }
 
 // awaitDemand waits until a claim is worth making. It returns false when ctx has ended or MaxJobs is reached.

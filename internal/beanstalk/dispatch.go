@@ -10,6 +10,7 @@ import (
 	"github.com/quern-queue/quern/internal/node"
 	"github.com/quern-queue/quern/internal/store"
 	"github.com/quern-queue/quern/internal/trouble"
+	"github.com/quern-queue/quern/internal/wake"
 )
 
 // waiter is a connection in a reserve. Only the dispatcher answers it, so no job is claimed for one that has left.
@@ -25,7 +26,7 @@ type waiter struct {
 // process has changed the tube and when a delay ends, and in between polls all that are watched in one statement.
 type dispatcher struct {
 	server *Server
-	woken  node.Signal
+	woken  wake.Signal
 
 	mu      sync.Mutex
 	waiters []*waiter
@@ -35,6 +36,7 @@ type dispatcher struct {
 	// owed is closed by the next round, which is to serve jobs that were made ready. lastOwed may be this round's.
 	owed, lastOwed chan struct{}
 
+	reservers          wake.Crowd
 	lastWork, nextPoll time.Time
 	last               struct { // claim
 		tube       string
@@ -44,7 +46,7 @@ type dispatcher struct {
 }
 
 func newDispatcher(s *Server) *dispatcher {
-	return &dispatcher{server: s, woken: node.NewSignal(), waiting: map[string]int{}, changed: map[string]bool{}, due: map[string]time.Time{}}
+	return &dispatcher{server: s, woken: wake.NewSignal(), waiting: map[string]int{}, changed: map[string]bool{}, due: map[string]time.Time{}}
 }
 
 // enter adds a waiter. If it is leaving already, it is answered after one look.
@@ -120,6 +122,7 @@ func (d *dispatcher) run(ctx context.Context) {
 		case <-d.server.node.MadeReady():
 			d.lastWork, d.nextPoll = time.Now(), time.Time{}
 		}
+		d.reservers.Gather(func() int { return d.waitingOn("") }, d.woken)
 		d.round(ctx)
 		timer.Reset(d.rest())
 	}
@@ -167,6 +170,7 @@ func (d *dispatcher) round(ctx context.Context) {
 	ok := len(tubes) == 0 || d.server.node.Trouble.Check(ctx, "claim", r.serve(looking, slices.Collect(maps.Keys(tubes)), sure && len(tubes) == 1))
 	if len(r.served) > 0 {
 		d.lastWork = time.Now()
+		d.reservers.Served(len(r.served))
 	}
 	if polling {
 		d.nextPoll = time.Now().Add(max(node.LookPause(time.Since(d.lastWork)), min(4*time.Since(start), 500*time.Millisecond)))

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	crowd      = 4 // waiters
+	many       = 4 // waiters
 	overtaking = 200 * time.Millisecond
 )
 
@@ -54,7 +54,7 @@ func (r *round) serve(ctx context.Context, tubes []string, likely bool) error {
 		// A busy tube's head is strewn with entries that InnoDB has yet to purge, so a crowd is served from where the
 		// last claim ended. A job that turns up before that place is overtaken for a moment.
 		var from store.Position
-		if r.demand(tubes[0]) >= crowd && r.last.tube == tubes[0] && time.Since(r.last.fromHeadAt) < overtaking {
+		if r.demand(tubes[0]) >= many && r.last.tube == tubes[0] && time.Since(r.last.fromHeadAt) < overtaking {
 			from = r.last.next
 		}
 		if enough, err := claim(tubes[0], r.demand(tubes[0]), from); err != nil || enough {

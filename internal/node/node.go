@@ -17,6 +17,7 @@ import (
 	"github.com/quern-queue/quern/internal/store"
 	"github.com/quern-queue/quern/internal/trouble"
 	"github.com/quern-queue/quern/internal/version"
+	"github.com/quern-queue/quern/internal/wake"
 )
 
 // Connections exceeds the number of a node's goroutines that use its store, so that none ever waits for another.
@@ -74,11 +75,11 @@ type Node struct {
 	progress  map[*Job]store.Notes    // reported and not yet written
 	tallies   map[string]*store.Tally // by queue; not yet added to the history
 
-	resultsWaiting Signal        // wakes the recorder
-	roomMade       Signal        // wakes the feed, and Close
-	madeReady      Signal        // tells the feed that this node has made a job pending
-	woke           Signal        // wakes the admitter
-	batchesDone    Signal        // the last job held was a batch's
+	resultsWaiting wake.Signal   // wakes the recorder
+	roomMade       wake.Signal   // wakes the feed, and Close
+	madeReady      wake.Signal   // tells the feed that this node has made a job pending
+	woke           wake.Signal   // wakes the admitter
+	batchesDone    wake.Signal   // the last job held was a batch's
 	forHandlers    chan struct{} // a place for each connection that handlers may use
 	due            chan string   // queues in which the feed saw a delayed job that is due
 }
@@ -99,11 +100,11 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 		name:           fmt.Sprintf("%s:%d", host, os.Getpid()),
 		Trouble:        trouble.NewReporter(config.Log),
 		held:           map[*Job]struct{}{},
-		resultsWaiting: NewSignal(),
-		roomMade:       NewSignal(),
-		madeReady:      NewSignal(),
-		woke:           NewSignal(),
-		batchesDone:    NewSignal(),
+		resultsWaiting: wake.NewSignal(),
+		roomMade:       wake.NewSignal(),
+		madeReady:      wake.NewSignal(),
+		woke:           wake.NewSignal(),
+		batchesDone:    wake.NewSignal(),
 		forHandlers:    make(chan struct{}, handlerConnections),
 		progress:       map[*Job]store.Notes{},
 		tallies:        map[string]*store.Tally{},
@@ -168,18 +169,4 @@ func (n *Node) Close(ctx context.Context) error {
 		n.Log.Debug("the lease is left to run out", "error", retireErr)
 	}
 	return err
-}
-
-// Signal wakes one goroutine. Signals sent while it is busy count as one.
-type Signal chan struct{}
-
-// NewSignal returns a signal that has not been sent.
-func NewSignal() Signal { return make(Signal, 1) }
-
-// Send never waits.
-func (s Signal) Send() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/internal/store"
 	"github.com/quern-queue/quern/internal/trouble"
+	"github.com/quern-queue/quern/internal/wake"
 )
 
 const (
@@ -54,10 +55,11 @@ func (n *Node) Completed(job *Job, took time.Duration, woke bool) {
 // HandBack makes a job pending again, as if it had not been claimed.
 func (n *Node) HandBack(job *Job) { n.Finish(job, store.Result{Status: quern.Pending}) }
 
-// record is the recorder. It has no timer: a batch is whatever arrived during the last commit.
+// record is the recorder. A batch is whatever arrived during the last commit, and in a moment after it.
 func (n *Node) record(ctx context.Context) {
 	var postponed []result
 	var retry <-chan time.Time
+	var finishers wake.Crowd
 	for {
 		select {
 		case <-ctx.Done():
@@ -69,11 +71,21 @@ func (n *Node) record(ctx context.Context) {
 			n.mu.Unlock()
 			postponed, retry = nil, nil
 		}
-		postponed = append(postponed, n.commit(ctx, n.nextBatch())...)
+		finishers.Gather(n.unrecorded, n.resultsWaiting)
+		if batch := n.nextBatch(); len(batch) > 0 {
+			postponed = append(postponed, n.commit(ctx, batch)...)
+			finishers.Served(len(batch))
+		}
 		if retry == nil && len(postponed) > 0 {
 			retry = time.After(trouble.RetryPause)
 		}
 	}
+}
+
+func (n *Node) unrecorded() int {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return len(n.results)
 }
 
 func (n *Node) nextBatch() []result {
@@ -94,9 +106,6 @@ func (n *Node) nextBatch() []result {
 // commit records a batch, waiting out any outage, and returns the results that must be tried again later:
 // those whose rows are locked, and any that the server refuses.
 func (n *Node) commit(ctx context.Context, batch []result) (postponed []result) {
-	if len(batch) == 0 {
-		return nil
-	}
 	results := make([]store.Result, len(batch))
 	for i := range batch {
 		results[i] = batch[i].Result

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -37,14 +38,14 @@ func (s *Store) enqueue(ctx context.Context, tasks []quern.Task, impatient bool)
 }
 
 func (s *Store) enqueueOn(ctx context.Context, conn *sql.Conn, tasks []quern.Task, impatient bool) (ids []int64, err error) {
-	// One round trip, if the session commits by itself. Any pooled session may not, so the statement checks.
-	if fitsOneStatement(tasks) && !s.autocommitOff.Load() {
-		ids, err = (&Inserter{on: conn, mustAutocommit: true}).Insert(ctx, tasks)
-		var commits bool
-		if !IsRefusal(err) || queryRow(ctx, conn, `SELECT @@autocommit`, &commits) != nil || commits {
+	// One round trip, if the session is like the last. Any pooled session may differ, so the statement checks.
+	if usual := *cmp.Or(s.usual.Load(), &defaultSettings); usual.autocommit && fitsOneStatement(tasks) {
+		ids, err = (&Inserter{on: conn, assumed: &usual}).Insert(ctx, tasks)
+		in := Inserter{on: conn}
+		if !IsRefusal(err) || in.readSettings(ctx) != nil || in.settings.autocommit && in.settings.idStep == usual.idStep {
 			return ids, err
 		}
-		s.autocommitOff.Store(true)
+		s.usual.Store(in.settings)
 	}
 	var options *sql.TxOptions
 	if impatient {

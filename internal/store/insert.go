@@ -16,17 +16,21 @@ const (
 )
 
 type sessionSettings struct {
-	idStep    int64
-	maxPacket int
+	idStep     int64
+	maxPacket  int
+	autocommit bool
 }
+
+var defaultSettings = sessionSettings{idStep: 1, autocommit: true}
 
 // Inserter inserts jobs through one session.
 type Inserter struct {
 	on       Session
 	settings *sessionSettings // read when first needed
 	buffer   []byte
-	// mustAutocommit makes the server refuse the INSERT unless the session will commit it.
-	mustAutocommit bool
+	// assumed, unless it is nil, makes the server refuse the INSERT if the session will not commit it, or has
+	// another step between ids.
+	assumed *sessionSettings
 	// impatient makes it return ErrKeyBusy in place of waiting for a unique key. Its transaction seesUncommitted.
 	impatient bool
 
@@ -48,8 +52,8 @@ func (in *Inserter) readSettings(ctx context.Context) error {
 		return nil
 	}
 	var s sessionSettings
-	err := queryRow(ctx, in.on, `SELECT @@auto_increment_increment, @@max_allowed_packet`,
-		&s.idStep, &s.maxPacket)
+	err := queryRow(ctx, in.on, `SELECT @@auto_increment_increment, @@max_allowed_packet, @@autocommit`,
+		&s.idStep, &s.maxPacket, &s.autocommit)
 	if err == nil {
 		in.settings = &s
 	}
@@ -78,8 +82,8 @@ func (in *Inserter) insertRows(ctx context.Context, tasks []quern.Task) ([]int64
 	ids := make([]int64, 0, len(tasks))
 	for len(tasks) > 0 {
 		n := statementLength(tasks)
-		in.buffer = appendInsert(in.buffer[:0], tasks[:n], in.mustAutocommit)
-		if n > 1 || len(in.buffer) > smallStatement {
+		in.buffer = appendInsert(in.buffer[:0], tasks[:n], in.guard(n))
+		if n > 1 && in.assumed == nil || len(in.buffer) > smallStatement {
 			if err := in.readSettings(ctx); err != nil {
 				return nil, err
 			}
@@ -99,12 +103,23 @@ func (in *Inserter) insertRows(ctx context.Context, tasks []quern.Task) ([]int64
 		}
 		ids = append(ids, id)
 		for range n - 1 {
-			id += in.settings.idStep
+			id += cmp.Or(in.assumed, in.settings).idStep
 			ids = append(ids, id)
 		}
 		in.Added, in.first, in.last, tasks = in.Added+n, cmp.Or(in.first, ids[0]), id, tasks[n:]
 	}
 	return ids, nil
+}
+
+// guard is the condition, if any, without which the server is to refuse an INSERT of so many rows.
+func (in *Inserter) guard(rows int) fragment {
+	switch {
+	case in.assumed == nil:
+		return ""
+	case rows == 1:
+		return "@@autocommit"
+	}
+	return bind("@@autocommit AND @@auto_increment_increment = ?", in.assumed.idStep)
 }
 
 // statementLength returns how many of tasks, at least one, go into the next statement.

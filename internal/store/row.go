@@ -62,7 +62,7 @@ func optional[T comparable](name string, byDefault T, value func(*quern.Task) T)
 }
 
 // appendInsert writes INSERT INTO task_queue (queue, kind, status, params, ...) VALUES (...), (...).
-func appendInsert(out []byte, tasks []quern.Task, mustAutocommit bool) []byte {
+func appendInsert(out []byte, tasks []quern.Task, guard fragment) []byte {
 	columns := slices.DeleteFunc(slices.Clone(taskColumns), func(column taskColumn) bool {
 		for i := range tasks {
 			if column.needed == nil || column.needed(&tasks[i]) {
@@ -79,8 +79,8 @@ func appendInsert(out []byte, tasks []quern.Task, mustAutocommit bool) []byte {
 	for i := range tasks {
 		out = append(out, '(')
 		for _, column := range columns {
-			if i == 0 && mustAutocommit && column.name == "status" { // an unknown status is refused in every SQL mode
-				out = append(out, bind("IF(@@autocommit, ?, 'autocommit is off'),", initialStatus(&tasks[i]))...)
+			if i == 0 && guard != "" && column.name == "status" { // an unknown status is refused in every SQL mode
+				out = append(out, bind("IF(?, ?, 'another session'),", guard, initialStatus(&tasks[i]))...)
 				continue
 			}
 			out = append(column.write(out, &tasks[i]), ',')

@@ -21,8 +21,8 @@ type Store struct {
 	db *sql.DB
 	// txOptions asks for READ COMMITTED, unless the pool's sessions already have it and a round trip can be saved.
 	txOptions *sql.TxOptions
-	// autocommitOff is set once a session of the pool has been found not to commit by itself.
-	autocommitOff atomic.Bool
+	// usual is what was last found of a session of the pool. It is nil until one has differed from the default.
+	usual atomic.Pointer[sessionSettings]
 }
 
 // New returns a store on a pool that belongs to someone else. It leaves the pool's sessions as it finds them.

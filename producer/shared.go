@@ -28,10 +28,16 @@ type sharedCommits struct {
 	patience time.Duration
 
 	mu      sync.Mutex
-	busy    bool
+	turn    *turn // nil while there is no INSERT
 	waiting []*call
 	arrived wake.Signal
 	callers wake.Crowd
+}
+
+// turn is the right to INSERT. It ends by itself if the INSERT stalls while calls wait.
+type turn struct {
+	began time.Time // zero while it gathers its calls
+	timer *time.Timer
 }
 
 type call struct {
@@ -64,20 +70,20 @@ func sharingCommits(s *store.Store) EnqueueFunc {
 
 func (s *sharedCommits) insert(ctx context.Context, tasks []quern.Task) ([]int64, error) {
 	s.mu.Lock()
-	if !s.busy && !s.callers.Expected() {
-		s.busy = true
+	if s.turn == nil && !s.callers.Expected() {
+		s.turn = &turn{began: time.Now()}
+		defer s.end(s.turn)
 		s.mu.Unlock()
-		defer s.takeTurn()()
 		return s.store.Enqueue(ctx, tasks)
 	}
 	c := &call{ctx: ctx, task: tasks[0], done: make(chan struct{})}
 	s.waiting = append(s.waiting, c)
-	idle := !s.busy
-	s.busy = true
-	s.mu.Unlock()
-	if idle {
-		s.passTurn()
+	if t := s.turn; t == nil {
+		s.pass()
+	} else if t.timer == nil && !t.began.IsZero() {
+		t.timer = time.AfterFunc(s.patience-time.Since(t.began), func() { s.end(t) })
 	}
+	s.mu.Unlock()
 	s.arrived.Send()
 
 	select {
@@ -91,27 +97,30 @@ func (s *sharedCommits) insert(ctx context.Context, tasks []quern.Task) ([]int64
 	}
 }
 
-// takeTurn returns the function that ends the turn. It ends by itself if the INSERT stalls.
-func (s *sharedCommits) takeTurn() (end func()) {
-	timer := time.AfterFunc(s.patience, s.passTurn)
-	return func() {
-		if timer.Stop() {
-			s.passTurn()
-		}
+// end ends a turn, unless it has ended already.
+func (s *sharedCommits) end(t *turn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.turn != t {
+		return
+	}
+	if t.timer != nil {
+		t.timer.Stop()
+	}
+	if s.turn = nil; len(s.waiting) > 0 {
+		s.pass()
 	}
 }
 
-func (s *sharedCommits) passTurn() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.busy = len(s.waiting) > 0; s.busy {
-		// The callers own this goroutine: it ends when they have their answers, or have all given up.
-		go func() {
-			calls := s.gather()
-			defer s.takeTurn()()
-			s.answer(calls)
-		}()
-	}
+// pass gives the turn to the calls that wait. The caller holds mu.
+func (s *sharedCommits) pass() {
+	t := new(turn)
+	s.turn = t
+	// The callers own this goroutine: it ends when they have their answers, or have all given up.
+	go func() {
+		defer s.end(t)
+		s.answer(s.gather())
+	}()
 }
 
 // gather takes the calls for the next INSERT.
@@ -123,7 +132,7 @@ func (s *sharedCommits) gather() (calls []*call) {
 	}, s.arrived)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	calls, s.waiting = s.waiting, nil
+	calls, s.waiting, s.turn.began = s.waiting, nil, time.Now()
 	s.callers.Served(len(calls))
 	return calls
 }

@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"database/sql"
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -23,43 +25,42 @@ type Swept struct {
 	Wakeups   bool       // Admit has something to do
 }
 
-// Sweep looks at each queue from its head, in one statement.
+// queueTable is a table "queues" with the columns place and name. One subquery for each of its rows costs the server a
+// fraction of a UNION with a part for each queue.
+func queueTable(queues []string) fragment {
+	names, _ := json.Marshal(queues) // strings always encode
+	return bind(`JSON_TABLE(?, '$[*]' COLUMNS (
+		place FOR ORDINALITY, name VARCHAR(200) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin PATH '$')) AS queues`, string(names))
+}
+
+// ofFirst is a subquery for each row of a queueTable: the value of its first job that has a status and meets a
+// condition, or NULL. The index gives the order. Told to ORDER BY it, MariaDB may read the index from its start.
+func ofFirst(value fragment, status quern.Status, condition fragment) fragment {
+	return bind(`(SELECT ? FROM task_queue FORCE INDEX (by_status) WHERE status = ? AND queue = queues.name AND ? LIMIT 1)`, value, status, condition)
+}
+
+// Sweep looks at each queue from its head, in one statement. There must be at least one.
 // It finds every ready job, but steps over whatever lies before it: other kinds, and index entries not yet purged.
 func (s *Store) Sweep(ctx context.Context, queues []string, filter Filter) (Swept, error) {
 	type row struct {
-		queue   int
-		delayed bool
-		Position
+		place int
+		first array[int64]
+		dueIn sql.Null[int64]
 	}
-	matches := filter.matches()
-	statement := bind(`SELECT -1, ?, 0, IFNULL((SELECT MAX(id) FROM task_queue), 0)`, admissionDue)
-	index := -1
-	statement += join(queues, "", func(queue string) fragment {
-		index++
-		return bind(`
-			UNION ALL (SELECT ?, 0, sort_key, id FROM task_queue FORCE INDEX (by_status)
-			           WHERE status = 'pending' AND queue = ? AND ? ORDER BY sort_key, id LIMIT 1)
-			UNION ALL (SELECT ?, 1, sort_key - ?, id FROM task_queue FORCE INDEX (by_status)
-			           WHERE status = 'delayed' AND queue = ? ORDER BY sort_key, id LIMIT 1)`,
-			index, queue, matches, index, microsNow, queue)
-	})
-	rows, err := query(ctx, s.db, statement, func(r *row) []any { return []any{&r.queue, &r.delayed, &r.Key, &r.ID} })
-	if err != nil {
-		return Swept{}, err
-	}
-	sightings := make([]Sighting, len(queues))
-	swept := Swept{Sightings: sightings}
+	swept := Swept{Sightings: make([]Sighting, len(queues))}
+	rows, err := query(ctx, s.db, bind(`
+		SELECT place, IFNULL(?, '[]'), ? - ?, IFNULL((SELECT MAX(id) FROM task_queue), 0), ? FROM ?`,
+		ofFirst("CONCAT('[', sort_key, ',', id, ']')", quern.Pending, filter.matches()),
+		ofFirst("sort_key", quern.Delayed, "TRUE"), microsNow, admissionDue, queueTable(queues)),
+		func(r *row) []any { return []any{&r.place, &r.first, &r.dueIn, &swept.LastID, &swept.Wakeups} })
 	for _, row := range rows {
-		switch {
-		case row.queue < 0:
-			swept.LastID, swept.Wakeups = row.ID, row.delayed
-		case row.delayed:
-			sightings[row.queue].Delayed, sightings[row.queue].DueIn = true, micros(row.Key)
-		default:
-			sightings[row.queue].Ready, sightings[row.queue].First = true, row.Position
+		sighting := &swept.Sightings[row.place-1]
+		if sighting.Ready = len(row.first) > 0; sighting.Ready {
+			sighting.First = Position{row.first[0], row.first[1]}
 		}
+		sighting.Delayed, sighting.DueIn = row.dueIn.Valid, micros(row.dueIn.V)
 	}
-	return swept, nil
+	return swept, err
 }
 
 // Arrival is a row that was inserted lately.

@@ -4,7 +4,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -21,9 +20,11 @@ type taskColumn struct {
 
 // The server spends its time by the value, so a statement names only the columns that one of its tasks needs.
 var taskColumns = []taskColumn{
-	{"queue", nil, func(out []byte, t *quern.Task) []byte { return appendText(out, []byte(t.Queue)) }},
+	{"queue", func(t *quern.Task) bool { return t.Queue != quern.DefaultQueue },
+		func(out []byte, t *quern.Task) []byte { return appendText(out, []byte(t.Queue)) }},
 	{"kind", nil, func(out []byte, t *quern.Task) []byte { return appendText(out, []byte(t.Kind)) }},
-	{"status", nil, func(out []byte, t *quern.Task) []byte { return append(out, initialStatus(t)...) }},
+	{"status", func(t *quern.Task) bool { return initialStatus(t) != "'pending'" },
+		func(out []byte, t *quern.Task) []byte { return append(out, initialStatus(t)...) }},
 	{"params", nil, appendParams},
 	{"available_at", func(t *quern.Task) bool { return t.Delay > 0 || !t.At.IsZero() },
 		func(out []byte, t *quern.Task) []byte { return append(out, availableAt(t)...) }},
@@ -61,16 +62,20 @@ func optional[T comparable](name string, byDefault T, value func(*quern.Task) T)
 		func(out []byte, t *quern.Task) []byte { return appendLiteral(out, value(t)) }}
 }
 
-// appendInsert writes INSERT INTO task_queue (queue, kind, status, params, ...) VALUES (...), (...).
+// appendInsert writes INSERT INTO task_queue (kind, params, ...) VALUES (...), (...). The server refuses it unless
+// guard, if there is one, holds.
 func appendInsert(out []byte, tasks []quern.Task, guard fragment) []byte {
-	columns := slices.DeleteFunc(slices.Clone(taskColumns), func(column taskColumn) bool {
-		for i := range tasks {
-			if column.needed == nil || column.needed(&tasks[i]) {
-				return false
-			}
+	var columns []*taskColumn
+	for c := range taskColumns {
+		column := &taskColumns[c]
+		needed := column.needed == nil || guard != "" && column.name == "status"
+		for i := 0; i < len(tasks) && !needed; i++ {
+			needed = column.needed(&tasks[i])
 		}
-		return true
-	})
+		if needed {
+			columns = append(columns, column)
+		}
+	}
 	out = append(out, "INSERT INTO task_queue ("...)
 	for _, column := range columns {
 		out = append(append(out, column.name...), ',')

@@ -46,7 +46,8 @@ CREATE TABLE IF NOT EXISTS task_queue (
                     TIMESTAMPDIFF(MICROSECOND, TIMESTAMP'1970-01-01 00:00:00', IF(status = 2, available_at, updated_at))), 0)
                   )) STORED INVISIBLE,
   PRIMARY KEY (id),
-  KEY by_status (status, queue, sort_key, id),
+  -- Its pages empty from one end to the other, so InnoDB's attempts to merge those half empty would be wasted.
+  KEY by_status (status, queue, sort_key, id) COMMENT 'MERGE_THRESHOLD=1',
   -- Outside strict mode the server would store an unknown status as the empty one (0).
   CONSTRAINT task_queue_known_status CHECK (status <> 0)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC DEFAULT CHARSET = utf8mb4 COLLATE = utf8mb4_bin COMMENT = 'Quern: jobs';

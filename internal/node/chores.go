@@ -151,7 +151,7 @@ func (n *Node) prune(ctx context.Context) {
 		start, firstStep := time.Now(), time.Time{}
 		err := n.Store.PruneExpired(ctx, &heads, n.QueueSettings, func(start time.Time, _ int) error {
 			firstStep = cmp.Or(firstStep, start)
-			trouble.Sleep(ctx, n.pauseAfter(start, 3))
+			trouble.Sleep(ctx, n.pauseAfter(start, pruneParts(time.Since(firstStep))))
 			return ctx.Err()
 		})
 		looking := cmp.Or(firstStep, time.Now()).Sub(start)
@@ -163,6 +163,15 @@ func (n *Node) prune(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// pruneParts is pauseAfter's parts for a prune that has lasted so long. One that goes on and on is losing to workers
+// that keep the server busy, and the table would grow without end unless it stopped giving way.
+func pruneParts(lasted time.Duration) int64 {
+	if lasted > 10*time.Minute {
+		return 1
+	}
+	return 3
 }
 
 // pauseAfter returns the pause, after work that began at start, with which all nodes together spend on it one part

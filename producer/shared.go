@@ -138,8 +138,7 @@ func (s *sharedCommits) gather() (calls []*call) {
 }
 
 func (s *sharedCommits) answer(calls []*call) {
-	var live []*call
-	var tasks []quern.Task
+	live, tasks := make([]*call, 0, len(calls)), make([]quern.Task, 0, len(calls))
 	for _, c := range calls {
 		if c.ctx.Err() == nil {
 			live, tasks = append(live, c), append(tasks, c.task)

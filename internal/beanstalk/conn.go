@@ -25,6 +25,7 @@ type conn struct {
 	in     *bufio.Reader
 	// ctx is for the present command's statements. It outlasts the server's, so that a command under way finishes.
 	ctx      context.Context
+	cancel   context.CancelFunc
 	stopping <-chan struct{}
 
 	used                 string
@@ -38,6 +39,7 @@ func newConn(s *Server, socket net.Conn) *conn {
 }
 
 func (c *conn) serve(ctx context.Context) {
+	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	c.stopping = ctx.Done()
 	c.used, c.watched = quern.DefaultQueue, []string{quern.DefaultQueue}
 	c.mu.Lock()
@@ -51,7 +53,7 @@ func (c *conn) serve(ctx context.Context) {
 	})()
 
 	for ctx.Err() == nil {
-		err := c.next(ctx)
+		err := c.next()
 		if answer, ok := errors.AsType[reply](err); ok {
 			err = c.send(string(answer))
 		} else if err != nil && !errors.As(err, new(hangUp)) {
@@ -99,6 +101,7 @@ func (c *conn) leave() {
 	}
 	c.presence(-1)
 	c.mu.Unlock()
+	c.cancel()
 	_ = c.socket.Close()
 }
 
@@ -129,7 +132,7 @@ func (c *conn) become(role *bool) {
 }
 
 // next runs one command. If it returns nil the command has sent its reply.
-func (c *conn) next(ctx context.Context) error {
+func (c *conn) next() error {
 	line, err := c.readLine()
 	if err != nil {
 		return err
@@ -138,10 +141,7 @@ func (c *conn) next(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var cancel context.CancelFunc
-	c.ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), slowDatabase)
-	defer cancel()
-
+	c.allowTime()
 	c.mu.Lock()
 	c.counts[r.name()]++
 	handingBack := c.handingBack
@@ -151,6 +151,14 @@ func (c *conn) next(ctx context.Context) error {
 		<-handingBack
 	}
 	return r.run(c, r)
+}
+
+// allowTime gives c.ctx about slowDatabase from now. The commands of one moment share a context, and its timer.
+func (c *conn) allowTime() {
+	if deadline, _ := c.ctx.Deadline(); time.Until(deadline) < slowDatabase-slowDatabase/20 {
+		c.cancel()
+		c.ctx, c.cancel = context.WithTimeout(context.WithoutCancel(c.ctx), slowDatabase)
+	}
 }
 
 // readLine returns the next line without its CRLF. A bare LF does not end one.

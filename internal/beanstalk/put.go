@@ -3,7 +3,6 @@ package beanstalk
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"errors"
 	"io"
 	"time"
@@ -36,9 +35,8 @@ func (c *conn) put(r request) error {
 		return reply("DRAINING")
 	}
 
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.ctx), slowDatabase) // the body may have been slow
-	defer cancel()
-	id, err := c.producer.Enqueue(ctx, quern.Task{Kind: c.used, Queue: c.used, Params: body, Priority: r.priority, Delay: r.delay, Timeout: r.ttr})
+	c.allowTime() // the body may have been slow
+	id, err := c.producer.Enqueue(c.ctx, quern.Task{Kind: c.used, Queue: c.used, Params: body, Priority: r.priority, Delay: r.delay, Timeout: r.ttr})
 	if errors.Is(err, quern.ErrInvalid) { // for the server's max_allowed_packet
 		return jobTooBig
 	} else if err != nil {

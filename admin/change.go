@@ -79,21 +79,23 @@ type change struct {
 	locked []int64
 }
 
-func (a *Admin) change(ctx context.Context, v verb, jobs Selection) (int64, error) {
+func (a *Admin) change(ctx context.Context, v verb, jobs Selection) (_ int64, err error) {
 	if (jobs.All == nil) == (len(jobs.IDs) == 0) || jobs.Limit < 0 {
 		return 0, refusedf("a selection needs either ids or a filter, and no negative limit")
 	}
 	c := &change{verb: v, Selection: jobs, store: a.store}
-	pace, err := a.pacer(ctx)
-	if err != nil {
-		return 0, err
-	}
 	if c.start, err = a.store.Start(ctx); err != nil {
 		return 0, err
 	}
 	if jobs.All == nil {
 		err = c.byID(ctx)
-	} else if err = c.prepare(); err == nil {
+		return c.count, err
+	}
+	if err := c.prepare(); err != nil {
+		return 0, err
+	}
+	pace, err := a.pacer(ctx)
+	if err == nil {
 		err = c.byFilter(ctx, pace)
 	}
 	return c.count, err
@@ -175,7 +177,7 @@ func (c *change) byFilter(ctx context.Context, pace func(time.Time) error) error
 	// Workers move jobs from one status to another, and so behind the scan.
 	moving := c.search
 	moving.Statuses = slices.DeleteFunc(slices.Clone(moving.Statuses), quern.Status.Finished)
-	for !c.DryRun && c.Operation != &store.Retry && len(moving.Statuses) > 0 && !c.full() {
+	for !c.DryRun && !c.Revives && len(moving.Statuses) > 0 && !c.full() {
 		if err := c.awaitLocked(ctx); err != nil {
 			return err
 		}

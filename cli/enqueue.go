@@ -15,6 +15,7 @@ import (
 
 	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/admin"
+	"github.com/quern-queue/quern/internal/lists"
 	"github.com/quern-queue/quern/producer"
 	"github.com/quern-queue/quern/worker"
 )
@@ -31,7 +32,7 @@ type enqueued struct {
 	Error  string          `json:"error,omitempty"`
 }
 
-func (e enqueued) String() (text string) {
+func (e enqueued) String() string {
 	switch {
 	case e.Status != "" && e.Result == nil:
 		return ""
@@ -42,10 +43,7 @@ func (e enqueued) String() (text string) {
 	case e.Count != nil:
 		return fmt.Sprintln(*e.Count)
 	}
-	for _, id := range e.IDs {
-		text += fmt.Sprintln(id)
-	}
-	return text
+	return strings.Join(lists.Map(e.IDs, func(id int64) string { return fmt.Sprintln(id) }), "")
 }
 
 // enqueueing is one run of the command enqueue.

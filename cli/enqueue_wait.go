@@ -7,6 +7,7 @@ import (
 
 	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/admin"
+	"github.com/quern-queue/quern/internal/excerpt"
 )
 
 // await fills in how the job or the batch ended, and returns an error unless it succeeded.
@@ -36,5 +37,5 @@ func (e *enqueueing) await(ctx context.Context, result *enqueued) error {
 		return nil
 	}
 	result.Error = job.LastError
-	return fmt.Errorf("job %d is %s: %s", job.ID, job.Status, cmp.Or(excerpt(job.LastError, 500), "no error was recorded"))
+	return fmt.Errorf("job %d is %s: %s", job.ID, job.Status, cmp.Or(excerpt.Of(job.LastError, 500), "no error was recorded"))
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -57,4 +58,25 @@ func (d *duration) Set(text string) error {
 	parsed, err := timetext.ParseDuration(text)
 	*d = duration(parsed)
 	return err
+}
+
+// once is a flag that refuses a second value, where keeping the last would drop one without a word.
+type once struct {
+	pflag.Value
+	given bool
+}
+
+func onlyOnce(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		flag := flags.Lookup(name)
+		flag.Value = &once{Value: flag.Value}
+	}
+}
+
+func (o *once) Set(text string) error {
+	if o.given {
+		return errors.New("it takes one value: run the command once for each")
+	}
+	o.given = true
+	return o.Value.Set(text)
 }

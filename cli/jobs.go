@@ -14,6 +14,7 @@ import (
 
 	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/admin"
+	"github.com/quern-queue/quern/internal/excerpt"
 	"github.com/quern-queue/quern/internal/timetext"
 )
 
@@ -45,6 +46,7 @@ func filterFlags(flags *pflag.FlagSet) func(context.Context, *admin.Admin) (admi
 	times := map[string]*time.Time{"since": &filter.Since, "until": &filter.Until}
 	flags.String("since", "", "only jobs whose status changed at or after this `time`, or within this duration")
 	flags.String("until", "", "only jobs whose status changed before this `time`, or over this duration ago")
+	onlyOnce(flags, "queue", "kind", "batch", "error", "params", "since", "until")
 
 	return func(ctx context.Context, a *admin.Admin) (_ admin.Filter, err error) {
 		for _, name := range filterFlagNames {
@@ -94,7 +96,7 @@ enough the list says so, and --after goes on from there.`,
 	return adminCommand(s, cmd, func(page admin.Page) string {
 		t := newTable("ID", "QUEUE", "KIND", "STATUS", "ATTEMPTS", "UPDATED", "PARAMS", "LAST ERROR")
 		for _, job := range page.Jobs {
-			t.add(job.ID, job.Queue, job.Kind, job.Status, int64(job.Attempts), localTime(job.UpdatedAt), excerpt(job.Params.String(), 40), excerpt(job.LastError, 70))
+			t.add(job.ID, job.Queue, job.Kind, job.Status, int64(job.Attempts), localTime(job.UpdatedAt), excerpt.Of(job.Params.String(), 40), excerpt.Of(job.LastError, 70))
 		}
 		switch {
 		case page.Partial:

@@ -123,15 +123,6 @@ func limitCell(n int) string {
 	return strconv.Itoa(n)
 }
 
-// excerpt is the start of a text's first line, of up to so many characters.
-func excerpt(text string, length int) string {
-	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	if cut := fmt.Sprintf("%.*s", length, line); cut != strings.TrimSpace(text) {
-		return cut + "..."
-	}
-	return line
-}
-
 func plural(n int64, noun string) string {
 	if n == 1 {
 		return "1 " + noun

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quern-queue/quern/admin"
+	"github.com/quern-queue/quern/internal/excerpt"
 	"github.com/quern-queue/quern/internal/timetext"
 	"github.com/quern-queue/quern/scheduler"
 	"github.com/quern-queue/quern/worker"
@@ -94,7 +95,7 @@ func (s *session) scheduleListCommand() *cobra.Command {
 			} else if !s.Running {
 				state = "not running"
 			}
-			t.add(s.Name, s.Cron, s.Timezone, state, timeCell(s.LastRun), timeCell(s.NextRun), excerpt(s.LastError, 200))
+			t.add(s.Name, s.Cron, s.Timezone, state, timeCell(s.LastRun), timeCell(s.NextRun), excerpt.Of(s.LastError, 200))
 		}
 		return t.String()
 	})

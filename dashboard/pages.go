@@ -92,7 +92,7 @@ func (d *dashboard) readState(ctx context.Context) (s state, err error) {
 	}
 	for _, schedule := range schedules {
 		if schedule.LastError != "" && !schedule.Paused {
-			add(link("schedules"), "Schedule %q is failing: %s", schedule.Name, excerpt(schedule.LastError))
+			add(link("schedules"), "Schedule %q is failing: %s", schedule.Name, shorten(schedule.LastError))
 		} else if schedule.LateSeconds > 60 {
 			add(link("schedules"), "Schedule %q is %s late", schedule.Name, duration(schedule.LateSeconds))
 		}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/quern-queue/quern"
 	"github.com/quern-queue/quern/admin"
+	"github.com/quern-queue/quern/internal/excerpt"
 	"github.com/quern-queue/quern/internal/timetext"
 )
 
@@ -30,7 +31,7 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"iso":      func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 	"link":     link,
 	"pretty":   pretty,
-	"excerpt":  excerpt,
+	"excerpt":  shorten,
 	"join":     strings.Join,
 	"statuses": quern.Statuses,
 	"count":    count,
@@ -184,10 +185,7 @@ func depth(text []byte) (deepest int) {
 	}
 }
 
-func excerpt(text string) string {
-	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	return fmt.Sprintf("%.200s", line)
-}
+func shorten(text string) string { return excerpt.Of(text, 200) }
 
 // share is one part of a batch's bar, in percent.
 type share struct {

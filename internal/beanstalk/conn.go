@@ -31,7 +31,8 @@ type conn struct {
 	used                 string
 	watched              []string
 	isProducer, isWorker bool
-	held                 map[int64]*reservation // guarded by the server's mu
+	held                 map[int64]*reservation // guarded by the server's mu, as soonest is
+	soonest              *reservation           // of those, the one that ends first; nil if that is not known
 }
 
 func newConn(s *Server, socket net.Conn) *conn {

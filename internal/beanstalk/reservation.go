@@ -31,6 +31,9 @@ func (c *conn) hold(job *node.Job) {
 	ttr := timeToRun(&job.Job)
 	r := &reservation{Job: job, owner: c, since: time.Now(), deadline: time.Now().Add(ttr)}
 	c.reservations[job.ID], c.held[job.ID] = r, r
+	if c.soonest != nil {
+		c.consider(r)
+	}
 	end := func(timedOut bool) func() {
 		return func() {
 			c.mu.Lock()
@@ -47,6 +50,7 @@ func (c *conn) hold(job *node.Job) {
 func (s *Server) remove(r *reservation) {
 	delete(s.reservations, r.ID)
 	delete(r.owner.held, r.ID)
+	r.reconsider()
 	r.timer.Stop()
 	r.unwatch()
 }
@@ -64,15 +68,32 @@ func (s *Server) takeBack(r *reservation, timedOut bool) {
 	s.node.FinishAndTell(r.Job, result, func(bool) { done() })
 }
 
-func (c *conn) firstDeadline() (first time.Time, holds bool) {
+func (c *conn) firstDeadline() (_ time.Time, holds bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, r := range c.held {
-		if !holds || r.deadline.Before(first) {
-			first, holds = r.deadline, true
+	if c.soonest == nil {
+		for _, r := range c.held {
+			c.consider(r)
 		}
 	}
-	return first, holds
+	if c.soonest == nil {
+		return time.Time{}, false
+	}
+	return c.soonest.deadline, true
+}
+
+// consider makes r the connection's soonest if none ends before it. The caller holds mu.
+func (c *conn) consider(r *reservation) {
+	if c.soonest == nil || r.deadline.Before(c.soonest.deadline) {
+		c.soonest = r
+	}
+}
+
+// reconsider is for a reservation that has ended, or will end later. The caller holds mu.
+func (r *reservation) reconsider() {
+	if r.owner.soonest == r {
+		r.owner.soonest = nil
+	}
 }
 
 // finish commits the result of a job that the connection holds, and returns its tube, or else notFound.
@@ -135,6 +156,7 @@ func (c *conn) touch(request request) error {
 	}
 	ttr := timeToRun(&r.Job.Job)
 	r.deadline = time.Now().Add(ttr)
+	r.reconsider()
 	r.timer.Reset(ttr)
 	c.node.Report(r.Job, nil)
 	return reply("TOUCHED")

@@ -45,6 +45,15 @@ func TestATimeToRunEndsAfterAWarningAndADeleteStillSucceeds(t *testing.T) {
 	require.Greater(t, time.Since(start), 2*time.Second)
 }
 
+func TestTheWarningIsForWhicheverReservationEndsFirst(t *testing.T) {
+	onBoth(t, func(_ *testing.T, s *site) {
+		const look = "reserve-with-timeout 0"
+		s.dial().talk(put(0, 0, 99, "x"), "INSERTED 1", look, "RESERVED 1 x", look, "TIMED_OUT",
+			put(0, 0, 2, "y"), "INSERTED 2", look, "RESERVED 2 y", "reserve", "DEADLINE_SOON",
+			"delete 2", "DELETED", look, "TIMED_OUT")
+	})
+}
+
 func TestADelayAndAPauseEndByThemselves(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *site) {
 		c, start := s.dial(), time.Now()

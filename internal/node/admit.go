@@ -44,7 +44,9 @@ func (n *Node) admit(ctx context.Context) {
 }
 
 func (n *Node) admitOnce(ctx context.Context, also store.Wakeup) (_ store.Admission, ok bool) {
+	n.admitting.Lock() // or this node's own rounds would find each other busy, and pause
 	round, err := n.Store.Admit(ctx, also, maxBatch)
+	n.admitting.Unlock()
 	if round.Released > 0 {
 		n.madeReady.Send()
 	}

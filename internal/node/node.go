@@ -62,7 +62,7 @@ type Node struct {
 	peers    atomic.Int64 // live nodes, this one included
 	settings atomic.Pointer[settingsReading]
 
-	claiming, endingBatches sync.Mutex
+	claiming, admitting, endingBatches sync.Mutex
 
 	// claimStart is set from the start of a claim until its jobs are in held.
 	claimStart atomic.Pointer[time.Time]

@@ -11,16 +11,20 @@ import (
 // Operation is something that a person does to jobs.
 type Operation struct {
 	// From lists the statuses that it applies to, each before those that a job may move on to.
-	From  []quern.Status
-	apply func(ctx context.Context, tx Session, ids []int64) error
+	From []quern.Status
+	// Revives says that a job may soon be back in one of those statuses.
+	Revives bool
+	removes bool // the job's row goes
+	apply   func(ctx context.Context, tx Session, ids []int64) error
 }
 
 // The operations.
 var (
 	// Retry lets jobs run now. Those that had finished get fresh attempts, and keep their checkpoints.
 	Retry = Operation{
-		[]quern.Status{quern.Failed, quern.Buried, quern.Cancelled, quern.Delayed},
-		func(ctx context.Context, tx Session, ids []int64) error {
+		Revives: true,
+		From:    []quern.Status{quern.Failed, quern.Buried, quern.Cancelled, quern.Delayed},
+		apply: func(ctx context.Context, tx Session, ids []int64) error {
 			return operate(ctx, tx, ids, true, `
 				attempts = IF(status = 'delayed', attempts, 0), rescues = 0, available_at = UTC_TIMESTAMP(6),
 				status = IF(waits OR gate IS NOT NULL, 'blocked', 'pending')`)
@@ -28,8 +32,9 @@ var (
 	}
 	// Kick is Retry for a beanstalkd client, to which a cancelled job is gone.
 	Kick = Operation{
-		[]quern.Status{quern.Failed, quern.Buried, quern.Delayed},
-		func(ctx context.Context, tx Session, ids []int64) error {
+		Revives: true,
+		From:    []quern.Status{quern.Failed, quern.Buried, quern.Delayed},
+		apply: func(ctx context.Context, tx Session, ids []int64) error {
 			if err := Retry.apply(ctx, tx, ids); err != nil {
 				return err
 			}
@@ -40,20 +45,21 @@ var (
 	}
 	// Cancel leaves worker_id, which tells a gate that the job's handler may still be running.
 	Cancel = Operation{
-		[]quern.Status{quern.Delayed, quern.Blocked, quern.Pending, quern.Processing, quern.Failed, quern.Buried},
-		func(ctx context.Context, tx Session, ids []int64) error {
+		From: []quern.Status{quern.Delayed, quern.Blocked, quern.Pending, quern.Processing, quern.Failed, quern.Buried},
+		apply: func(ctx context.Context, tx Session, ids []int64) error {
 			return operate(ctx, tx, ids, false, `status = 'cancelled'`)
 		},
 	}
 	Bury = Operation{
-		[]quern.Status{quern.Delayed, quern.Blocked, quern.Pending, quern.Failed},
-		func(ctx context.Context, tx Session, ids []int64) error {
+		From: []quern.Status{quern.Delayed, quern.Blocked, quern.Pending, quern.Failed},
+		apply: func(ctx context.Context, tx Session, ids []int64) error {
 			return operate(ctx, tx, ids, false, `status = 'buried'`)
 		},
 	}
 	Delete = Operation{
-		[]quern.Status{quern.Delayed, quern.Blocked, quern.Pending, quern.Failed, quern.Buried, quern.Cancelled, quern.Completed},
-		func(ctx context.Context, tx Session, ids []int64) error {
+		removes: true,
+		From:    []quern.Status{quern.Delayed, quern.Blocked, quern.Pending, quern.Failed, quern.Buried, quern.Cancelled, quern.Completed},
+		apply: func(ctx context.Context, tx Session, ids []int64) error {
 			if err := recountBatches(ctx, tx, ids, false); err != nil {
 				return err
 			}
@@ -94,11 +100,11 @@ func (s *Store) Operate(ctx context.Context, op *Operation, ids []int64, search 
 	if start != nil {
 		condition += bind(" AND id <= ?", start.lastID)
 	}
-	if start != nil && op == &Retry { // or a job that fails again at once would be retried for ever
+	if start != nil && op.Revives { // or a job that fails again at once would be retried for ever
 		condition += bind(" AND NOT (updated_at > ? AND updated_at <= UTC_TIMESTAMP(6))", start.at)
 	}
 	now := condition
-	if op == &Delete {
+	if op.removes {
 		condition += " AND NOT " + uncounted
 		now = condition + " AND NOT " + windingDown // such a job is reported as locked
 	}

@@ -33,12 +33,17 @@ func (w Wakeup) leave(ctx context.Context, tx Session) error {
 
 // wakeInFlow leaves the wake-up, if any, that a change to these jobs calls for. tx has locked them.
 func wakeInFlow(ctx context.Context, tx Session, ids []int64) error {
+	return wakeThose(ctx, tx, ids, inFlow)
+}
+
+// wakeThose is wakeInFlow for a change that concerns only the jobs that meet a condition.
+func wakeThose(ctx context.Context, tx Session, ids []int64, condition fragment) error {
 	if len(ids) == 0 {
 		return nil
 	}
 	rows, err := query(ctx, tx, bind(`
 		SELECT IFNULL(gate, 0), IF(waits OR awaited, id, 0) FROM task_queue FORCE INDEX (PRIMARY) WHERE ? AND ?`,
-		idIn(ids), inFlow), positionColumns)
+		idIn(ids), condition), positionColumns)
 	if err != nil {
 		return err
 	}

@@ -36,6 +36,13 @@ func start(flags ...string) (*localdb.Server, error) {
 	return localdb.Start(context.Background(), program, append([]string{"--max-connections=2000"}, flags...)...)
 }
 
+func startShared() {
+	// A zone far from UTC shows up any statement that depends on it. This server is never killed, so it need not sync.
+	startOnce.Do(func() {
+		shared, sharedErr = start("--default-time-zone=-07:00", "--innodb-flush-log-at-trx-commit=2", "--sync-binlog=0")
+	})
+}
+
 const poolOptions = "parseTime=true&interpolateParams=true"
 
 // DB is a test's database, open as root.
@@ -56,10 +63,7 @@ func New(t testing.TB) *DB {
 // Empty returns a database without tables on the package's shared server.
 func Empty(t testing.TB) *DB {
 	t.Helper()
-	// A zone far from UTC shows up any statement that depends on it. This server is never killed, so it need not sync.
-	startOnce.Do(func() {
-		shared, sharedErr = start("--default-time-zone=-07:00", "--innodb-flush-log-at-trx-commit=2", "--sync-binlog=0")
-	})
+	startShared()
 	require.NoError(t, sharedErr)
 	return create(t, shared)
 }

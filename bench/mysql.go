@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"slices"
 	"strings"
 	"time"
 
@@ -110,7 +111,8 @@ func (s *mysqlServer) crowded(ctx context.Context, crowd []string, want outcome,
 			return nil, err
 		}
 		s.kept[key] = db
-		if err := db.execAll(ctx, crowd...); err != nil {
+		db.SetMaxOpenConns(1) // so that the session that has written the pages out is the one to unlock
+		if err := db.execAll(ctx, slices.Concat(crowd, []string{"FLUSH TABLES task_queue FOR EXPORT", "UNLOCK TABLES"})...); err != nil {
 			return nil, err
 		}
 	}

@@ -93,6 +93,12 @@ func runCycles(address string, connections, cycles int) (figures, error) {
 		}
 		defer sockets[i].Close()
 		readers[i] = bufio.NewReader(sockets[i])
+		if _, err = sockets[i].Write([]byte("use default\r\n")); err == nil { // whose answer says that the server is up
+			_, err = readers[i].ReadString('\n')
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
 	put := "put 1024 0 60 90\r\n" + strings.Repeat("x", 90) + "\r\n"
 	return spread(cycles, connections, func(i int) (err error) {

@@ -25,9 +25,13 @@ func riverConfig(slots int, handle func(params) error) *riverqueue.Config {
 	}
 }
 
-// tuned is config as River's own bench command tunes it.
+// tuned is config as River's own bench command tunes it. River takes no more than a job a slot in each cooldown, so
+// with few slots it gets the shortest that it allows.
 func tuned(config *riverqueue.Config) *riverqueue.Config {
 	config.FetchCooldown, config.FetchPollInterval = 2*time.Millisecond, 20*time.Millisecond
+	if config.Queues[riverqueue.QueueDefault].MaxWorkers <= 100 {
+		config.FetchCooldown = riverqueue.FetchCooldownMin
+	}
 	return config
 }
 

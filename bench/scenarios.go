@@ -26,7 +26,7 @@ func scenarios(s *servers) []scenario {
 	singles := func(name string, jobs, goroutines int, unique bool) scenario {
 		return s.versusRiver(name, riverSingles(jobs, goroutines, unique), quernSingles(jobs, goroutines, unique))
 	}
-	clearing := hourClearing(50_000)
+	clearing := hourClearing(30_000)
 	return []scenario{
 		s.withTextbooks(drain("no-op jobs", noOps(backlog), 2000), noOps(backlog)),
 		drain("no-op jobs", noOps(backlog), 100),
@@ -46,8 +46,10 @@ func scenarios(s *servers) []scenario {
 		bulk("jobs of 10 KB", sized(10_000, 10<<10)),
 		bulk("jobs of 1 MB", sized(100, 1<<20)),
 		outcomeScenario(s),
+		binlogScenario(s, "no-op jobs", noOps(100_000)),
+		binlogScenario(s, "jobs of 10 KB", sized(10_000, 10<<10)),
 		s.withTextbooks(scenario{
-			name: "clear 50000 members with the sql handler and 100 slots", contenders: s.each("Quern", quernDrain(clearing, 100)),
+			name: "clear 30000 members with the sql handler and 100 slots", contenders: s.each("Quern", quernDrain(clearing, 100)),
 		}, clearing),
 
 		singles("enqueue unique jobs from 64 goroutines", 10_000, 64, true),

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"math/rand/v2"
@@ -37,13 +38,11 @@ func shapeScenario(s *servers) scenario {
 	queues.queues = 100
 	priorities.option = func(int) quern.Option { return quern.Priority(rand.Uint32N(1000)) }
 	processes := simple.on(func(ctx context.Context, db mysqlDatabase) (figures, error) {
-		return timed(jobs, func() error {
-			_, err := spread(8, 8, func(int) error {
-				_, err := process{DSN: db.dsn, Slots: 2000 / 8}.run(ctx)
-				return err
-			})
+		processes, err := spread(8, 8, func(int) error {
+			_, err := process{DSN: db.dsn, Slots: 2000 / 8}.run(ctx)
 			return err
 		})
+		return figures{processes[0] * jobs / 8}, err
 	})
 	distant := simple.on(func(ctx context.Context, db mysqlDatabase) (figures, error) {
 		dsn, stop, err := delayRequests(db.dsn, 2*time.Millisecond)
@@ -71,6 +70,19 @@ func memoryScenario(s *servers) scenario {
 			return figures{float64(r.PeakKB) / 1024}, err
 		})),
 	}.in("MB at most").once()
+}
+
+// binlogScenario changes the worker's sessions as a server's settings would. MariaDB ships without a binary log.
+func binlogScenario(s *servers, name string, load workload) scenario {
+	with := func(setting string) onMySQL {
+		return load.on(func(ctx context.Context, db mysqlDatabase) (figures, error) {
+			return load.drain(ctx, worker.Config{DSN: db.dsn + "?" + setting, Concurrency: 100})
+		})
+	}
+	return (&servers{mysql: s.mysql[:1]}).variants(fmt.Sprintf("drain %d %s with 100 slots, by binary log", load.jobs, name),
+		variant{"full", "", with("binlog_row_image=FULL")},
+		variant{"minimal", "full", with("binlog_row_image=MINIMAL")},
+		variant{"none", "full", with("sql_log_bin=0")})
 }
 
 // outcomeScenario counts jobs, not runs: one that is released, or retried, runs twice.

@@ -45,6 +45,7 @@ cancels them and hands them back without spending an attempt.`,
 	settableByVariable(flags, "queue", "concurrency", "shutdown-timeout", "lease", "max-jobs", "max-time", "memory", "no-schedule")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		settings := settings // dev runs the command again, and the flags must be as they were
 		if settings.Concurrency < 1 || settings.MaxJobs < 0 {
 			return misusef("--concurrency must be at least 1, and --max-jobs at least 0")
 		}

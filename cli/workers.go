@@ -17,8 +17,12 @@ type workerList struct {
 func (list workerList) String() string {
 	t := newTable("HOST", "PID", "VERSION", "STATE", "BUSY", "STARTED", "LAST HEARTBEAT", "QUEUES")
 	for _, w := range list.Workers {
+		queues := strings.Join(w.Queues, ",")
+		if len(w.Kinds) == 0 {
+			queues = strings.TrimSpace("(beanstalkd) " + queues)
+		}
 		t.add(w.Host, int64(w.PID), w.Version, w.State, figure(fmt.Sprintf("%d/%d", w.Busy, w.Slots)),
-			localTime(w.StartedAt), localTime(w.HeartbeatAt), strings.Join(w.Queues, ","))
+			localTime(w.StartedAt), localTime(w.HeartbeatAt), queues)
 	}
 	return t.String()
 }

@@ -87,7 +87,7 @@ func TestTheFlashSaleSellsExactlyItsStock(t *testing.T) {
 func TestDevRunsTheRepositorysConfig(t *testing.T) {
 	t.Parallel()
 	s := &site{t: t, dir: t.TempDir()}
-	s.write("config.yaml", source(t, "config.yaml"))
+	s.write("config.yaml", strings.Replace(source(t, "config.yaml"), "concurrency:", "# concurrency:", 1)) // a restart must not need it
 	dev := s.start("quern", "dev", "--dashboard=127.0.0.1:0", "--beanstalkd=127.0.0.1:0")
 	dev.log.Await(t, "worker started")
 	s.dsn = regexp.MustCompile(`export QUERN_DSN='(.*)'`).FindStringSubmatch(dev.log.String())[1]

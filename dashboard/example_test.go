@@ -18,7 +18,7 @@ func ExampleNew() {
 		log.Panic(err)
 	}
 	mux := http.NewServeMux()
-	mux.Handle("/admin/jobs/", http.StripPrefix("/admin/jobs", pages))
+	mux.Handle("/admin/jobs/", pages)
 
 	for _, password := range []string{"guess", "secret"} {
 		request, response := httptest.NewRequest(http.MethodGet, "https://shop.example.com/admin/jobs/", nil), httptest.NewRecorder()

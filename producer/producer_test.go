@@ -296,3 +296,19 @@ func TestAJobIsCommittedEvenIfSomeoneTurnedAutocommitOffOnAPooledSession(t *test
 		}
 	}
 }
+
+func TestIDsAreRightWhenASessionChangesItsStepBetweenThem(t *testing.T) {
+	t.Parallel()
+	db := testdb.New(t)
+	db.SetMaxOpenConns(1)
+	p := producer.New(db.DB.DB)
+	for i, step := range []int{1, 5, 5, 2, 1} {
+		db.Do("SET auto_increment_increment = ?", step)
+		ids, err := p.EnqueueMany(t.Context(), numbers(3*i, 3))
+		require.NoError(t, err)
+		for j, id := range ids {
+			require.Equal(t, 3*i+j, db.Int("SELECT params FROM task_queue WHERE id = ?", id))
+		}
+	}
+	require.Equal(t, 15, db.Int("SELECT COUNT(*) FROM task_queue"))
+}

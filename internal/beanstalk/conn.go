@@ -36,11 +36,13 @@ type conn struct {
 }
 
 func newConn(s *Server, socket net.Conn) *conn {
-	return &conn{Server: s, socket: socket, in: bufio.NewReaderSize(socket, smallBody), held: map[int64]*reservation{}}
+	return &conn{
+		Server: s, socket: socket, in: bufio.NewReaderSize(socket, smallBody), held: map[int64]*reservation{},
+		ctx: context.Background(), cancel: func() {},
+	}
 }
 
 func (c *conn) serve(ctx context.Context) {
-	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	c.stopping = ctx.Done()
 	c.used, c.watched = quern.DefaultQueue, []string{quern.DefaultQueue}
 	c.mu.Lock()
@@ -158,7 +160,7 @@ func (c *conn) next() error {
 func (c *conn) allowTime() {
 	if deadline, _ := c.ctx.Deadline(); time.Until(deadline) < slowDatabase-slowDatabase/20 {
 		c.cancel()
-		c.ctx, c.cancel = context.WithTimeout(context.WithoutCancel(c.ctx), slowDatabase)
+		c.ctx, c.cancel = context.WithTimeout(context.Background(), slowDatabase)
 	}
 }
 

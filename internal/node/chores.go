@@ -79,8 +79,7 @@ func (n *Node) rescue(ctx context.Context) {
 				n.Restart()
 			}
 			if start := time.Now(); (fleet.Removed > 0 || start.After(nextSearch)) && n.Trouble.Check(ctx, "rescue", n.rescueStrays(ctx)) {
-				// Each node reads every job that is running, so the more nodes there are, the less often each looks.
-				nextSearch = start.Add(max(n.Lease/10, 10*time.Since(start), min(n.pauseAfter(start, 10), n.Lease/2)))
+				nextSearch = start.Add(max(n.Lease/10, 10*time.Since(start)))
 			}
 		}
 		if !trouble.Sleep(ctx, min(time.Second, n.Lease/20)) {

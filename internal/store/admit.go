@@ -25,10 +25,15 @@ const (
 
 // requeue gives their readyStatus to jobs that tx has locked.
 func requeue(ctx context.Context, tx Session, ids []int64) error {
+	return requeueWaking(ctx, tx, ids, inFlow)
+}
+
+// requeueWaking is requeue that leaves a wake-up only for the jobs that meet a condition.
+func requeueWaking(ctx context.Context, tx Session, ids []int64, condition fragment) error {
 	if err := setStatus(ctx, tx, ids, readyStatus); err != nil {
 		return err
 	}
-	return wakeInFlow(ctx, tx, ids)
+	return wakeThose(ctx, tx, ids, condition)
 }
 
 // Admission is the outcome of one round of Admit.

@@ -169,12 +169,9 @@ func (a *admitter) meet(ctx context.Context, edges []edge, others []int64) error
 	if err == nil {
 		err = updateJobs(ctx, a.tx, free, "waits = FALSE")
 	}
-	if err == nil {
-		err = setStatus(ctx, a.tx, free, readyStatus)
-	}
 	if err != nil || len(free) == 0 {
 		return err
 	}
 	a.Released, a.More = a.Released+len(free), true
-	return wakeThose(ctx, a.tx, free, "gate IS NOT NULL") // those that wait for these go on waiting
+	return requeueWaking(ctx, a.tx, free, "gate IS NOT NULL") // those that wait for these go on waiting
 }

@@ -89,8 +89,8 @@ func (s *Store) HasUnfinished(ctx context.Context, queues []string, filter Filte
 	if len(queues) == 0 {
 		return false, false, nil
 	}
-	// One statement, so that a job cannot slip by between two statuses. Each part has the form of a sweep, because for
-	// EXISTS over a list of statuses MySQL may read a large part of the index.
+	// One statement, so that a job cannot slip by between two statuses. It cannot use ofFirst, in which the servers make
+	// no range of a condition on sort_key; and for EXISTS, MySQL may read a large part of the index.
 	first := func(status quern.Status, queue string, condition fragment) fragment {
 		return bind(`
 			(SELECT status = 'blocked' FROM task_queue FORCE INDEX (by_status)

@@ -50,7 +50,7 @@ func TestEveryRecipeDoesWhatItSaysAndHoldsUpNoEnqueue(t *testing.T) {
 	t.Parallel()
 	const newJobs = "SELECT queue, kind, status FROM task_queue WHERE id > 5 ORDER BY id"
 	checks := map[string]struct{ query, want string }{
-		"Enqueue": {newJobs, "default default pending\nmail send_mail delayed\ndefault default pending\nmail send_mail delayed"},
+		"Enqueue": {newJobs, "default send_mail pending\nmail send_mail delayed\ndefault send_mail pending\nmail send_mail delayed"},
 		"Inspect": {"", `(?s)^mail\t0\t1\t0\t1\t0\t0\t2\t1\t0\n.*\n4\tmail\tmail\tburied.*\n2\tmail\tmail\t1\t.*web1\t77.*\nclass-end\t@daily.*\n1\tclass-end\tsucceeded\t20\t0\t20\t0\t0\t`},
 		"Repair":  {"SELECT id, status, available_at <= UTC_TIMESTAMP(6) FROM task_queue ORDER BY id", "1 pending 1\n2 cancelled 1\n3 delayed 1\n5 blocked 1"},
 		"Queues and workers": {

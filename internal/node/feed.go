@@ -35,6 +35,8 @@ type Feed struct {
 	// nextBytes is the size of the job that last did not fit in memory.
 	nextBytes int
 	solitude  solitude
+	// yieldUntil is when the next claim may start.
+	yieldUntil time.Time
 }
 
 // lane is what the feed knows of one queue.
@@ -63,6 +65,10 @@ func (n *Node) Feed() *Feed {
 // Next makes one claim and returns its jobs, or waits a moment and returns none; call it again with a fresh demand.
 // idle reports that the feed looked, and no job that this node could run was ready or due.
 func (f *Feed) Next(ctx context.Context, demand Demand) (jobs []*Job, idle bool) {
+	if pause := time.Until(f.yieldUntil); pause > 0 {
+		trouble.Sleep(ctx, pause)
+		return nil, false
+	}
 	n := f.node
 	n.mu.Lock()
 	held, heldBytes, suspects, unrecorded := len(n.held), n.heldBytes, n.suspects, len(n.results)
@@ -149,12 +155,14 @@ func (f *Feed) claim(ctx context.Context, i int, filter store.Filter, limit, hel
 		cut = true
 		return false
 	}
+	start := time.Now()
 	jobs, batch, err := f.node.Claim(ctx, store.ClaimRequest{
 		Queue: lane.queue, Filter: filter, From: lane.from, Limit: limit, Limited: lane.limited, Accept: accept,
 	})
 	if err != nil {
 		return nil, err
 	}
+	f.yieldUntil = time.Now().Add(yieldAfter(lane.from, batch, time.Since(start), f.node.peers.Load()-1))
 	lane.ready, lane.from = batch.More, batch.Next
 	if cut {
 		f.batchLimit = len(jobs) + 1

@@ -50,8 +50,7 @@ func fillLarge(ctx context.Context, db mysqlDatabase) error {
 	finished := `INSERT INTO task_queue (queue, kind, status, last_error, updated_at, params)
 		SELECT CONCAT('q', n % 5), 'old', IF(n % 50 < 5, 'failed', 'completed'), IF(n % 50 < 5, CONCAT('user ', n, ' is unknown'), NULL),
 		       UTC_TIMESTAMP(6) - INTERVAL 1 DAY, REPEAT('x', 90) FROM ` + testdb.Numbers(100_000)
-	pending := `INSERT INTO task_queue (kind, params) SELECT 'bench', JSON_OBJECT('n', n, 'text', REPEAT('x', 68)) FROM ` + testdb.Numbers(100_000)
-	return db.execAll(ctx, slices.Concat(slices.Repeat([]string{finished}, 50), slices.Repeat([]string{pending}, 10), []string{
+	return db.execAll(ctx, slices.Concat(slices.Repeat([]string{finished}, 50), rowsOf(10, "priority", "1024"), []string{
 		`INSERT INTO task_queue (queue, kind, status, last_error, params) SELECT 'q1', 'huge', 'failed', 'huge', REPEAT('x', 1 << 20) FROM ` + testdb.Numbers(60),
 	})...)
 }
